@@ -1,0 +1,122 @@
+//! Ids: checked once, when they are made, and cheap to copy afterwards.
+
+use std::{borrow::Borrow, fmt, ops::Deref, str::FromStr, sync::Arc};
+
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+/// The longest id, in bytes of UTF-8.
+pub const MAX_ID_BYTES: usize = 256;
+
+/// Why a text cannot be an id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum InvalidId {
+    #[error("an id cannot be empty")]
+    Empty,
+    #[error("an id can be at most {MAX_ID_BYTES} bytes long")]
+    TooLong,
+    #[error("an id cannot hold control characters")]
+    Control,
+    #[error("an id cannot be `.` or `..`, which URLs do not keep")]
+    Dots,
+}
+
+fn check(id: &str) -> Result<Arc<str>, InvalidId> {
+    match id {
+        "" => Err(InvalidId::Empty),
+        "." | ".." => Err(InvalidId::Dots),
+        _ if id.len() > MAX_ID_BYTES => Err(InvalidId::TooLong),
+        _ if id.contains(char::is_control) => Err(InvalidId::Control),
+        _ => Ok(id.into()),
+    }
+}
+
+/// Shared by all the id types, so that the wasm module holds one copy of it.
+struct IdVisitor;
+
+impl de::Visitor<'_> for IdVisitor {
+    type Value = Arc<str>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an id, as a string")
+    }
+
+    fn visit_str<E: de::Error>(self, id: &str) -> Result<Arc<str>, E> {
+        check(id).map_err(E::custom)
+    }
+}
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident $(= $prefix:literal)?;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+        #[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(inline, description = ""))]
+        #[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
+        pub struct $name(#[cfg_attr(feature = "schema", schemars(length(min = 1, max = 256)))] Arc<str>);
+
+        $(impl $name {
+            /// A generated id: this kind's prefix, then `entropy` in hexadecimal.
+            pub fn generate(entropy: u128) -> Self {
+                Self(format!(concat!($prefix, "_{:032x}"), entropy).into())
+            }
+        })?
+
+        impl FromStr for $name {
+            type Err = InvalidId;
+
+            fn from_str(id: &str) -> Result<Self, InvalidId> {
+                check(id).map(Self)
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                deserializer.deserialize_str(IdVisitor).map(Self)
+            }
+        }
+
+        impl Deref for $name {
+            type Target = str;
+
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl Borrow<str> for $name {
+            fn borrow(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str(&self.0)
+            }
+        }
+    )*};
+}
+
+ids! {
+    /// A customer whose workspaces are sealed from all others.
+    TenantId;
+    /// A workspace, within its tenant.
+    WorkspaceId;
+    /// Who an actor is: a user's id, an agent's client id, an evaluator's name.
+    ActorId;
+    /// An artifact, within its workspace.
+    ArtifactId = "art";
+    /// A thread, within its workspace.
+    ThreadId = "thr";
+    /// A message, within its workspace.
+    MessageId = "msg";
+    /// A proposal, within its workspace.
+    ProposalId = "prp";
+    /// A run, within its workspace.
+    RunId = "run";
+    /// An idempotency key, within a workspace and a participant.
+    CommandId = "cmd";
+    /// An event. With its `seq`, it tells one log from another.
+    EventId = "evt";
+    /// One connection that shows presence.
+    PeerId = "peer";
+}

@@ -1,0 +1,144 @@
+//! JSON values as artifacts hold them, and their measure.
+
+use std::{io, ops::Deref, sync::Arc};
+
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+/// A JSON object.
+pub type Object = serde_json::Map<String, Value>;
+
+/// An artifact's content: a JSON object, shared between the versions and views that hold it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(inline, with = "Object", description = ""))]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS), ts(as = "Object"))]
+pub struct Data(Arc<Value>);
+
+impl Data {
+    /// Wraps `value` if it is an object.
+    pub fn new(value: Value) -> Option<Self> {
+        value.is_object().then(|| Self(Arc::new(value)))
+    }
+
+    /// Changes the value in place, copying it first if it is shared. It must stay an object.
+    pub(crate) fn to_mut(&mut self) -> &mut Value {
+        Arc::make_mut(&mut self.0)
+    }
+}
+
+impl From<Object> for Data {
+    fn from(object: Object) -> Self {
+        Self(Arc::new(object.into()))
+    }
+}
+
+impl Deref for Data {
+    type Target = Value;
+
+    fn deref(&self) -> &Value {
+        &self.0
+    }
+}
+
+impl<'de> Deserialize<'de> for Data {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Object::deserialize(deserializer).map(Self::from)
+    }
+}
+
+/// The extent of a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Measure {
+    /// Its length as compact JSON.
+    pub bytes: usize,
+    /// How many objects and arrays lie inside one another.
+    pub depth: usize,
+}
+
+/// Measures a value without writing it out.
+pub fn measure(value: &Value) -> Measure {
+    let nest = |whole: Measure, (key_bytes, item): (usize, &Value)| {
+        let item = measure(item);
+        Measure { bytes: whole.bytes + key_bytes + item.bytes + 1, depth: whole.depth.max(item.depth + 1) }
+    };
+    let brackets = |empty: bool| Measure { bytes: 1 + usize::from(empty), depth: 1 };
+    match value {
+        Value::Array(items) => items.iter().map(|item| (0, item)).fold(brackets(items.is_empty()), nest),
+        Value::Object(map) => {
+            map.iter().map(|(key, item)| (string_bytes(key) + 1, item)).fold(brackets(map.is_empty()), nest)
+        }
+        Value::String(text) => Measure { bytes: string_bytes(text), depth: 0 },
+        scalar => {
+            let mut counter = Counter(0);
+            let _ = serde_json::to_writer(&mut counter, scalar);
+            Measure { bytes: counter.0, depth: 0 }
+        }
+    }
+}
+
+/// The length of `text` as a JSON string. Runs of 32 bytes are summed in a byte, which lets the
+/// compiler use vector instructions: this runs over a whole document at each edit.
+fn string_bytes(text: &str) -> usize {
+    let escape = |byte: u8| {
+        let short = (byte == b'"') | (byte == b'\\') | ((byte.wrapping_sub(8) < 6) & (byte != 0x0b));
+        if short { 1 } else { u8::from(byte < 0x20) * 5 }
+    };
+    let escapes = |run: &[u8]| usize::from(run.iter().fold(0u8, |sum, &byte| sum.wrapping_add(escape(byte))));
+    let (runs, rest) = text.as_bytes().as_chunks::<32>();
+    2 + text.len() + runs.iter().map(|run| escapes(run)).sum::<usize>() + escapes(rest)
+}
+
+struct Counter(usize);
+
+impl io::Write for Counter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0 += bytes.len();
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Finds an integer in JSON text that does not fit 64 bits. A parser would round it to a double
+/// without a word, and so store a number that nobody sent.
+pub fn oversized_integer(json: &str) -> Option<&str> {
+    let bytes = json.as_bytes();
+    let mut at = 0;
+    while let Some(&byte) = bytes.get(at) {
+        let start = at;
+        at += 1;
+        if byte == b'"' {
+            loop {
+                at += memchr::memchr2(b'"', b'\\', bytes.get(at..)?)? + 1;
+                if bytes[at - 1] == b'"' {
+                    break;
+                }
+                at += 1;
+            }
+        } else if byte == b'-' || byte.is_ascii_digit() {
+            at += bytes[at..].iter().take_while(|byte| b"0123456789+-.eE".contains(byte)).count();
+            let number = &json[start..at];
+            let whole = number.len() > 18 && !number.contains(['.', 'e', 'E']);
+            if whole && number.parse::<u64>().is_err() && number.parse::<i64>().is_err() {
+                return Some(number);
+            }
+        }
+    }
+    None
+}
+
+/// Appends `key` to a JSON Pointer.
+pub(crate) fn pointer_to(parent: &str, key: &str) -> String {
+    format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
+}
+
+/// The start of `text`, cut between characters, with an ellipsis if anything was left out.
+pub fn excerpt(text: &str, max_bytes: usize) -> String {
+    if text.len() <= max_bytes {
+        text.to_owned()
+    } else {
+        format!("{}…", &text[..text.floor_char_boundary(max_bytes)])
+    }
+}

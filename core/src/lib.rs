@@ -1,0 +1,49 @@
+//! The `artifactr.v1` protocol as pure code: no I/O, clock or randomness, so the server and the
+//! browser run the same patches, merges and fold.
+//!
+//! [`rules::decide`] turns a [`Command`] into [`Event`]s, and [`State::apply`] folds those events
+//! into the state that the next command is decided against.
+
+/// Derives what every type on the wire needs, so that the JSON, its schema and its TypeScript
+/// declaration cannot disagree.
+macro_rules! wire {
+    ($item:item) => {
+        #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+        #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+        #[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
+        $item
+    };
+}
+
+mod actor;
+pub mod command;
+pub mod diff;
+mod entity;
+pub mod event;
+pub mod frame;
+mod ids;
+pub mod json;
+mod limits;
+mod live;
+pub mod merge;
+mod outcome;
+mod patch;
+mod rejection;
+pub mod rules;
+mod state;
+
+pub use actor::{Access, Actor};
+pub use command::{Change, Command};
+pub use entity::*;
+pub use event::{Envelope, Event};
+pub use ids::*;
+pub use json::{Data, Object};
+pub use limits::Limits;
+pub use live::{LiveEvent, Part, PartKind, Parts};
+pub use outcome::{CommandResult, Outcome};
+pub use patch::{Patch, TextEdit};
+pub use rejection::{Entity, FieldError, Rejection};
+pub use state::{Changes, State, Table};
+
+/// The protocol's name, in `hello` and as the WebSocket subprotocol.
+pub const PROTOCOL: &str = "artifactr.v1";

@@ -1,0 +1,92 @@
+//! A workspace's current state, which is the fold of its log.
+
+mod fold;
+mod table;
+
+use std::sync::Arc;
+
+pub use self::table::Table;
+use crate::{
+    Artifact, ArtifactId, Entity, EventId, Proposal, ProposalId, ProposalStatus, Rejection, Run, RunId, Snapshot,
+    Thread, ThreadId,
+};
+
+/// What a workspace holds now. Settled proposals and ended runs are history, and leave it at the
+/// next [`settle`](Self::settle).
+#[derive(Clone, Debug, Default)]
+pub struct State {
+    pub head_seq: u64,
+    pub head_event_id: Option<EventId>,
+    pub artifacts: Table<ArtifactId, Artifact>,
+    pub threads: Table<ThreadId, Thread>,
+    pub proposals: Table<ProposalId, Proposal>,
+    pub runs: Table<RunId, Run>,
+    settled_head: (u64, Option<EventId>),
+}
+
+/// The entities that some events changed, as those events left them.
+#[derive(Debug, Default)]
+pub struct Changes {
+    pub artifacts: Vec<Arc<Artifact>>,
+    pub threads: Vec<Arc<Thread>>,
+    pub proposals: Vec<Arc<Proposal>>,
+    pub runs: Vec<Arc<Run>>,
+}
+
+impl State {
+    /// Keeps the events applied since the last call, and says what they changed.
+    pub fn settle(&mut self) -> Changes {
+        self.settled_head = (self.head_seq, self.head_event_id.clone());
+        Changes {
+            artifacts: self.artifacts.settle(|_| true),
+            threads: self.threads.settle(|_| true),
+            proposals: self.proposals.settle(|proposal| proposal.status == ProposalStatus::Pending),
+            runs: self.runs.settle(|run| run.status.is_active()),
+        }
+    }
+
+    /// Undoes the events applied since the last [`settle`](Self::settle).
+    pub fn roll_back(&mut self) {
+        (self.head_seq, self.head_event_id) = self.settled_head.clone();
+        self.artifacts.roll_back();
+        self.threads.roll_back();
+        self.proposals.roll_back();
+        self.runs.roll_back();
+    }
+
+    /// The state as it goes on the wire.
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot {
+            head_seq: self.head_seq,
+            head_event_id: self.head_event_id.clone(),
+            artifacts: self.artifacts.values().cloned().collect(),
+            threads: self.threads.values().cloned().collect(),
+            proposals: self.proposals.values().cloned().collect(),
+            runs: self.runs.values().cloned().collect(),
+        }
+    }
+
+    /// The artifact with this id, or `not_found`.
+    pub fn artifact(&self, id: &ArtifactId) -> Result<&Arc<Artifact>, Rejection> {
+        self.artifacts.get(id).ok_or_else(|| Rejection::not_found(Entity::Artifact, id))
+    }
+
+    /// The thread with this id, or `not_found`.
+    pub fn thread(&self, id: &ThreadId) -> Result<&Arc<Thread>, Rejection> {
+        self.threads.get(id).ok_or_else(|| Rejection::not_found(Entity::Thread, id))
+    }
+}
+
+impl From<Snapshot> for State {
+    fn from(snapshot: Snapshot) -> Self {
+        Self {
+            settled_head: (snapshot.head_seq, snapshot.head_event_id.clone()),
+            head_seq: snapshot.head_seq,
+            head_event_id: snapshot.head_event_id,
+            artifacts: Table::new(snapshot.artifacts.into_iter().map(|artifact| (artifact.id.clone(), artifact))),
+            threads: Table::new(snapshot.threads.into_iter().map(|thread| (thread.id.clone(), thread))),
+            proposals: Table::new(snapshot.proposals.into_iter().map(|proposal| (proposal.id.clone(), proposal))),
+            runs: Table::new(snapshot.runs.into_iter().map(|run| (run.id.clone(), run))),
+        }
+    }
+}

@@ -1,0 +1,314 @@
+//! The built-in agent: a language model, through the `genai` library.
+
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use async_trait::async_trait;
+use futures_util::StreamExt;
+use genai::{
+    Client, ModelIden, ServiceTarget,
+    adapter::AdapterKind,
+    chat::{
+        ChatMessage, ChatOptions, ChatRequest, ChatStreamEvent, ContentPart, MessageContent, ReasoningEffort,
+        StopReason, StreamEnd, Tool, ToolResponse,
+    },
+    resolver::{AuthData, Endpoint},
+};
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+use super::{
+    Agent, Failure, Message, Output, Reason, Reply, Request, fit,
+    retry::{Retries, Setback, complaint},
+    tool_deltas::Calls,
+};
+
+/// Anthropic requires a bound, and every current model of theirs allows this one.
+const ANTHROPIC_OUTPUT_TOKENS: u32 = 16_000;
+/// How often the history is halved when the provider says that it is too long.
+const MAX_HALVINGS: usize = 5;
+
+/// Which model answers, and how.
+#[derive(Clone)]
+pub struct ModelSettings {
+    /// `openai` (or anything that speaks its format), `anthropic`, `ollama`, `gemini`, and so on.
+    pub provider: String,
+    pub model: String,
+    pub base_url: Option<String>,
+    pub api_key: Option<String>,
+    /// The environment variable that holds the key. The provider's usual one is read only if
+    /// there is no `base_url`, so that its key never goes to another server.
+    pub api_key_env: Option<String>,
+    pub instructions: String,
+    pub max_output_tokens: Option<u32>,
+    /// `low`, `medium` or `high`, for a model that can think before it answers.
+    pub reasoning_effort: Option<String>,
+    pub max_retries: usize,
+    /// How long the provider may send nothing.
+    pub stall_timeout: Duration,
+}
+
+impl ModelSettings {
+    /// The defaults for this provider's model.
+    pub fn new(provider: &str, model: &str) -> Self {
+        Self {
+            provider: provider.into(),
+            model: model.into(),
+            base_url: None,
+            api_key: None,
+            api_key_env: None,
+            instructions: String::new(),
+            max_output_tokens: None,
+            reasoning_effort: None,
+            max_retries: 4,
+            stall_timeout: Duration::from_secs(120),
+        }
+    }
+
+    /// The key, if one is needed. A missing one fails the run, where the person who can mend it sees it.
+    pub(super) fn key(&self, usual_variable: Option<&str>) -> Result<Option<String>, Failure> {
+        let variable = self.api_key_env.as_deref().or(usual_variable.filter(|_| self.base_url.is_none()));
+        let Some(variable) = variable.filter(|_| self.api_key.is_none()) else { return Ok(self.api_key.clone()) };
+        let missing =
+            || Failure::new(Reason::Configuration, format!("the server has no API key; set {variable} and restart it"));
+        std::env::var(variable)
+            .ok()
+            .map(|key| key.trim().to_owned())
+            .filter(|key| !key.is_empty())
+            .map(Some)
+            .ok_or_else(missing)
+    }
+}
+
+/// An [`Agent`] that is a language model.
+pub struct ModelAgent {
+    client: Client,
+    adapter: AdapterKind,
+    options: ChatOptions,
+    settings: ModelSettings,
+}
+
+impl ModelAgent {
+    /// Checks the settings. Nothing is sent until a run needs it.
+    pub fn new(mut settings: ModelSettings) -> anyhow::Result<Self> {
+        ensure!(!settings.model.is_empty(), "agent.model is missing");
+        let adapter = match &*settings.provider {
+            "ollama" => {
+                settings.base_url.get_or_insert_with(|| "http://127.0.0.1:11434/v1".into());
+                AdapterKind::OpenAI
+            }
+            name => AdapterKind::from_lower_str(name).with_context(|| {
+                format!("agent.provider `{name}` is not known; for a server that speaks OpenAI's format, give `openai` and a `base_url`")
+            })?,
+        };
+        if let Some(url) = &mut settings.base_url {
+            ensure!(
+                url::Url::parse(url).is_ok_and(|url| url.scheme().starts_with("http")),
+                "agent.base_url must be an http or https URL"
+            );
+            *url = format!("{}/", url.trim_end_matches('/'));
+        }
+        let mut options = ChatOptions::default().with_capture_usage(true).with_capture_reasoning_content(true);
+        options.max_tokens =
+            settings.max_output_tokens.or((adapter == AdapterKind::Anthropic).then_some(ANTHROPIC_OUTPUT_TOKENS));
+        if let Some(effort) = &settings.reasoning_effort {
+            options.reasoning_effort = Some(
+                ReasoningEffort::from_keyword(effort).context("agent.reasoning_effort must be low, medium or high")?,
+            );
+        }
+        Ok(Self { client: Client::new()?, adapter, options, settings })
+    }
+
+    async fn target(&self, key: Option<&str>) -> Result<ServiceTarget, Failure> {
+        let model = ModelIden::new(self.adapter, self.settings.model.clone());
+        let unusable = |error: genai::Error| Failure::new(Reason::Configuration, error.to_string());
+        let mut target = self.client.resolve_service_target(model).await.map_err(unusable)?;
+        target.auth = AuthData::from_single(key.unwrap_or("none"));
+        if let Some(url) = &self.settings.base_url {
+            target.endpoint = Endpoint::from_owned(url.clone());
+        }
+        Ok(target)
+    }
+
+    fn chat_request(&self, request: Request, history: &[Message]) -> ChatRequest {
+        let tools = request.tools.iter().map(|tool| {
+            Tool::new(tool.name.clone()).with_description(&tool.description).with_schema(tool.parameters.clone().into())
+        });
+        let system = format!("{}\n\n{}", self.settings.instructions, request.context);
+        let mut messages: Vec<ChatMessage> = Vec::new();
+        for message in history {
+            match (message, messages.last_mut()) {
+                (Message::User { text }, _) => messages.push(ChatMessage::user(text.clone())),
+                (Message::Assistant { text, calls, opaque }, _) => {
+                    messages.push(self.assistant_message(text, calls, opaque.as_ref()))
+                }
+                (Message::Tool { call_id, name, content }, last) => {
+                    let result = ToolResponse::new(call_id, content).with_fn_name(name);
+                    // Anthropic wants the results of parallel calls in one message.
+                    match last.filter(|last| last.role == genai::chat::ChatRole::Tool) {
+                        Some(results) => results.content.push(ContentPart::ToolResponse(result)),
+                        None => messages.push(result.into()),
+                    }
+                }
+            }
+        }
+        ChatRequest::new(messages).with_system(system.trim()).with_tools(tools)
+    }
+
+    /// Signed thinking goes back only to the model that signed it.
+    fn assistant_message(&self, text: &str, calls: &[super::ToolCall], opaque: Option<&Value>) -> ChatMessage {
+        let own = opaque.filter(|opaque| opaque["model"] == self.settings.model);
+        let mut parts: Vec<ContentPart> =
+            own.and_then(|opaque| serde_json::from_value(opaque["parts"].clone()).ok()).unwrap_or_default();
+        parts.extend((!text.trim().is_empty()).then(|| ContentPart::Text(text.into())));
+        parts.extend(calls.iter().map(|call| {
+            let fn_arguments = crate::tools::arguments_from_text(&call.arguments).unwrap_or_default().into();
+            let (call_id, fn_name) = (call.id.clone(), call.name.clone());
+            ContentPart::ToolCall(genai::chat::ToolCall { call_id, fn_name, fn_arguments, thought_signatures: None })
+        }));
+        ChatMessage::assistant(MessageContent::from_parts(parts))
+    }
+
+    async fn attempt(
+        &self,
+        target: ServiceTarget,
+        request: ChatRequest,
+        output: &mut Output,
+    ) -> Result<Reply, Setback> {
+        // The library drops tool deltas that have no index and joins parallel calls that share
+        // one, so OpenAI-style calls are read from the raw frames.
+        let (frame_sender, mut frames) = mpsc::unbounded_channel();
+        let options = self.options.clone().with_raw_frame_fn(move |_, frame| {
+            if frame.data.contains("\"tool_calls\"")
+                || frame.data.contains("\"finish_reason\":\"")
+                || frame.data.contains("\"finish_reason\": \"")
+            {
+                let _ = frame_sender.send(frame.json().unwrap_or_default());
+            }
+        });
+        let setback = |error, output: &Output| classify(error, output.is_empty());
+        let mut stream = self
+            .client
+            .exec_chat_stream(target, request, Some(&options))
+            .await
+            .map_err(|error| setback(error, output))?
+            .stream;
+        let mut reading = Reading::default();
+        loop {
+            let event = tokio::select! {
+                event = stream.next() => Some(event),
+                Some(frame) = frames.recv() => reading.take_frame(&frame, output).map(|()| None)?,
+                () = tokio::time::sleep(self.settings.stall_timeout) => return Err(Setback::stalled(self.settings.stall_timeout)),
+            };
+            match &event {
+                Some(Some(Ok(ChatStreamEvent::Chunk(chunk)))) => output.text(&chunk.content)?,
+                Some(Some(Ok(ChatStreamEvent::ReasoningChunk(chunk)))) => output.thinking(&chunk.content)?,
+                _ => {}
+            }
+            std::iter::from_fn(|| frames.try_recv().ok()).try_for_each(|frame| reading.take_frame(&frame, output))?;
+            match event {
+                Some(Some(Ok(ChatStreamEvent::ToolCallChunk(chunk)))) if !reading.has_raw_calls => {
+                    let genai::chat::ToolCall { call_id, fn_name, fn_arguments, .. } = chunk.tool_call;
+                    let arguments = fn_arguments.as_str().map_or_else(|| fn_arguments.to_string(), Into::into);
+                    reading.calls.take_so_far(&call_id, &fn_name, &arguments, output)?;
+                }
+                Some(Some(Ok(ChatStreamEvent::End(end)))) => return Ok(self.reply(reading.calls, end)?),
+                Some(Some(Err(error))) => return Err(setback(error, output)),
+                // Some servers leave out the closing `[DONE]`. Without a finish reason too, the reply was cut.
+                Some(None) => {
+                    let captured_stop_reason = Some(reading.finish_reason.ok_or_else(Setback::cut_short)?.into());
+                    return Ok(self.reply(reading.calls, StreamEnd { captured_stop_reason, ..StreamEnd::default() })?);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn reply(&self, calls: Calls, end: StreamEnd) -> Result<Reply, Failure> {
+        match end.captured_stop_reason {
+            Some(StopReason::MaxTokens(_)) => Err(Failure::new(
+                Reason::OutputLimit,
+                "the reply reached the model's output limit; ask it to go on, or raise agent.max_output_tokens",
+            )),
+            Some(StopReason::ContentFilter(_)) => {
+                Err(Failure::new(Reason::Provider, "the provider's content filter stopped the reply"))
+            }
+            _ => Ok(()),
+        }?;
+        let calls = calls.finish();
+        // Providers need thinking back only beside the tool calls that it led to.
+        let mut parts = end.captured_content.map(MessageContent::into_parts).unwrap_or_default();
+        if parts.is_empty() {
+            parts.extend(end.captured_reasoning_content.map(ContentPart::ReasoningContent));
+        }
+        let opaque =
+            (!calls.is_empty() && !parts.is_empty()).then(|| json!({"model": self.settings.model, "parts": parts}));
+        let tokens = |count: Option<i32>| count.and_then(|count| count.try_into().ok()).unwrap_or(0);
+        let usage = end.captured_usage.unwrap_or_default();
+        Ok(Reply {
+            calls,
+            input_tokens: tokens(usage.prompt_tokens),
+            output_tokens: tokens(usage.completion_tokens),
+            opaque,
+        })
+    }
+}
+
+#[async_trait]
+impl Agent for ModelAgent {
+    async fn respond(&self, request: Request<'_>, output: &mut Output) -> Result<Reply, Failure> {
+        let key = self.settings.key(self.adapter.default_key_env_name())?;
+        let mut retries = Retries::new(self.settings.max_retries, key.as_deref());
+        let (mut history, mut halvings) = (request.history.to_vec(), 0);
+        loop {
+            match self.attempt(self.target(key.as_deref()).await?, self.chat_request(request, &history), output).await {
+                Ok(reply) => return Ok(reply),
+                Err(setback) if setback.failure.reason == Reason::ContextLength && halvings < MAX_HALVINGS => {
+                    let half = history.iter().map(Message::bytes).sum::<usize>() / 2;
+                    (history, halvings) = (fit(history, half.max(2048)), halvings + 1);
+                }
+                Err(setback) => retries.after(setback, output.is_empty()).await?,
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct Reading {
+    calls: Calls,
+    has_raw_calls: bool,
+    finish_reason: Option<String>,
+}
+
+impl Reading {
+    fn take_frame(&mut self, frame: &Value, output: &mut Output) -> Result<(), Failure> {
+        let choice = &frame["choices"][0];
+        for delta in choice["delta"]["tool_calls"].as_array().into_iter().flatten() {
+            self.has_raw_calls = true;
+            self.calls.take_delta(delta, output)?;
+        }
+        if let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
+            self.finish_reason = Some(reason.into());
+        }
+        Ok(())
+    }
+}
+
+fn classify(error: genai::Error, nothing_came: bool) -> Setback {
+    match error {
+        genai::Error::HttpError { status, headers, body, .. } => Setback::status(status, &headers, &body),
+        genai::Error::WebStream { error, .. } => match error.downcast() {
+            Ok(inner) => classify(*inner, nothing_came),
+            Err(error) => Setback::transport(&*error, nothing_came),
+        },
+        genai::Error::ChatResponse { body, .. } => {
+            Setback::passing(Reason::Provider, format!("the provider failed in mid-reply: {}", complaint(&body)))
+        }
+        genai::Error::StreamParse { .. } => Failure::new(
+            Reason::Provider,
+            "the provider's stream cannot be read; check agent.provider and agent.base_url",
+        )
+        .into(),
+        other => Failure::new(Reason::Provider, other.to_string()).into(),
+    }
+}

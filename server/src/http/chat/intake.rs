@@ -1,0 +1,119 @@
+//! Taking what is new from a request that carries a whole conversation, once.
+
+use artifactr_core::{
+    Command, CommandId, Event, MessageId, Outcome, Rejection, ThreadId,
+    command::{AnswerDeferred, CreateThread, PostMessage},
+};
+use futures_util::TryStreamExt;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::story::{Goal, Story};
+use crate::{Error, EventRange, Follow, Start, Subscription, Workspace, json};
+
+/// How far back a message that a client sends again is looked for.
+const RECENT_EVENTS: u64 = 1000;
+
+/// A person's message, with the client's id for it.
+pub(super) struct Said {
+    pub id: String,
+    pub text: String,
+}
+
+/// Sends the answers and then the messages, and starts following the run that they lead to. Each
+/// command's id comes from its content, so a repeated request changes nothing and gets the same run.
+pub(super) async fn take(
+    workspace: &Workspace,
+    thread_id: &ThreadId,
+    answers: Vec<AnswerDeferred>,
+    messages: Vec<Said>,
+) -> Result<(Story, Subscription), Error> {
+    if let Err(Error::Rejected(_)) = workspace.thread(thread_id).await {
+        let create = Command::CreateThread(CreateThread { thread_id: Some(thread_id.clone()), title: None });
+        match workspace.execute(create, CommandId::generate(rand::random())).await?.into_result() {
+            Ok(_) | Err(Rejection::InvalidState { .. }) => {}
+            Err(rejection) => return Err(rejection.into()),
+        }
+    }
+    let mut start = None;
+    for answer in answers {
+        let run_id = answer.run_id.clone();
+        if workspace.run(&run_id).await?.thread_id != *thread_id {
+            return Err(Rejection::invalid("resume", "answers a run of another thread").into());
+        }
+        let seq = execute(workspace, Command::AnswerDeferred(answer)).await?.seq().unwrap_or(1);
+        start = Some((start.map_or(seq - 1, |(first, _)| first), Goal::Run { run_id, told_by: seq }));
+    }
+    let answered = start.is_some();
+    for said in messages {
+        if let Some(Outcome::Recorded { seq: Some(seq), message_id: Some(message_id), run_id, .. }) =
+            post(workspace, thread_id, said).await?
+            && !answered
+        {
+            if run_id.is_none() && !workspace.cell().node.runner.has_agent() {
+                return Err(Rejection::invalid_state(
+                    "the message is recorded, but this server has no agent to answer it; start it with --model",
+                )
+                .into());
+            }
+            start = Some((seq, Goal::Message(message_id)));
+        }
+    }
+    let nothing_new = || {
+        Rejection::invalid(
+            "messages",
+            "holds no new message and no answer; a reply cannot be regenerated, as the thread is shared",
+        )
+    };
+    let (after, goal) = start.ok_or_else(nothing_new)?;
+    follow(workspace, thread_id, after, goal).await
+}
+
+/// Starts telling `goal` from the event after `after`.
+pub(super) async fn follow(
+    workspace: &Workspace,
+    thread_id: &ThreadId,
+    after: u64,
+    goal: Goal,
+) -> Result<(Story, Subscription), Error> {
+    let follow = Follow {
+        start: Start::After(after, None),
+        threads: Some(vec![thread_id.clone()]),
+        live: true,
+        presence: false,
+    };
+    Ok((Story::new(workspace.clone(), thread_id.clone(), after, goal), workspace.subscribe(follow).await?.1))
+}
+
+/// Posts a message, unless it is one that the client got from this thread's history.
+async fn post(workspace: &Workspace, thread_id: &ThreadId, Said { id, text }: Said) -> Result<Option<Outcome>, Error> {
+    if text.is_empty() {
+        return Err(Rejection::invalid("messages", "a message has no text").into());
+    }
+    let post = |message_id| {
+        Command::PostMessage(PostMessage {
+            thread_id: thread_id.clone(),
+            message_id: Some(message_id),
+            content: text.clone(),
+            kind: None,
+        })
+    };
+    let own_id: MessageId = id.parse().map_err(|error| Rejection::invalid("messages", format!("{error}")))?;
+    match execute(workspace, post(own_id.clone())).await {
+        Err(Error::Rejected(Rejection::InvalidState { reason: Some(_), .. })) => {}
+        posted => return posted.map(Some),
+    }
+    let mut recent =
+        workspace.thread_events(thread_id, EventRange { last: Some(RECENT_EVENTS), ..EventRange::default() }).await?;
+    while let Some(event) = recent.try_next().await? {
+        if matches!(event.envelope()?.event, Event::MessagePosted { message_id, .. } if message_id == own_id) {
+            return Ok(None);
+        }
+    }
+    // Clients number messages within a thread, and ids here are the workspace's.
+    execute(workspace, post(MessageId::generate(xxh3_128(format!("{thread_id}\n{id}").as_bytes())))).await.map(Some)
+}
+
+async fn execute(workspace: &Workspace, command: Command) -> Result<Outcome, Error> {
+    let command_id = CommandId::generate(xxh3_128(json::to_text(&command).as_bytes()));
+    Ok(workspace.execute(command, command_id).await?.into_result()?)
+}

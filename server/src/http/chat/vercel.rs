@@ -1,0 +1,251 @@
+//! The endpoints for Vercel AI's `useChat`.
+
+use std::ops::ControlFlow;
+
+use artifactr_core::{DeferredKind, Event, Rejection, RunStatus, ThreadId, command::AnswerDeferred};
+use axum::{
+    http::{HeaderValue, StatusCode},
+    response::{IntoResponse, Response},
+};
+use futures_util::TryStreamExt;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+pub use super::ui_chunks::UiMessage;
+use super::{
+    intake::{self, Said},
+    story::{Goal, Narrator, Story},
+    ui_chunks::Chunker,
+};
+use crate::{
+    Delivery, Error, EventRange, Listing, Subscription, Workspace,
+    http::{
+        event_stream::{self, Chunks, Dialect},
+        extract::{JsonBody, Opened, Query},
+        refusal::Refusal,
+        rest::listing,
+    },
+};
+
+const DONE: &str = "data: [DONE]\n\n";
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ChatRequest {
+    id: ThreadId,
+    #[serde(default)]
+    messages: Vec<UiMessage>,
+    /// What a transport sends that has been set to send only the last message.
+    message: Option<UiMessage>,
+    trigger: Option<String>,
+    message_id: Option<String>,
+}
+
+/// Send a `useChat` request.
+///
+/// The chat's `id` is the thread, which is created on first use. New messages and answers are
+/// taken from the request, and the run streams back as UI message chunks.
+#[utoipa::path(post, path = "/v1/workspaces/{workspace_id}/chat", tag = "chat",
+    request_body(content = ref("#/components/schemas/ChatRequest"), content_type = "application/json"),
+    responses((status = 200, description = "The run, or an error chunk.", content_type = "text/event-stream", body = str)))]
+pub async fn send_chat(opened: Opened, JsonBody(request): JsonBody<ChatRequest>) -> Response {
+    let started = start(&opened.workspace, request).await;
+    ui_stream(match started {
+        Ok((stream, subscription)) => event_stream::respond(opening(), subscription, stream, &opened.caller),
+        Err(error) => {
+            let mut chunks = Chunks::default();
+            fail(error.into_rejection().message(), &mut chunks);
+            event_stream::respond_once(chunks)
+        }
+    })
+}
+
+/// Follow the reply that a thread's agent is writing, from its start.
+#[utoipa::path(get, path = "/v1/workspaces/{workspace_id}/chat/{thread_id}/stream", tag = "chat",
+    responses((status = 200, description = "The reply.", content_type = "text/event-stream", body = str), (status = 204, description = "No run is running.")))]
+pub async fn resume_chat(Opened { workspace, path, caller }: Opened) -> Result<Response, Refusal> {
+    let thread_id = path.get("thread_id")?;
+    let thread = match workspace.thread(&thread_id).await {
+        Err(Error::Rejected(_)) => return Ok(StatusCode::NO_CONTENT.into_response()),
+        thread => thread?,
+    };
+    let (Some(run_id), Some(RunStatus::Running)) = (thread.run_id.clone(), thread.run_status) else {
+        return Ok(StatusCode::NO_CONTENT.into_response());
+    };
+    // The reply starts where the run last took up a person's message.
+    let mut after = workspace.run(&run_id).await?.created_seq - 1;
+    let mut events = workspace
+        .thread_events(
+            &thread_id,
+            EventRange { after_seq: Some(after), before_seq: Some(thread.last_seq + 1), ..EventRange::default() },
+        )
+        .await?;
+    while let Some(event) = events.try_next().await? {
+        if matches!(event.envelope()?.event, Event::RunStarted { message_ids, .. } if !message_ids.is_empty()) {
+            after = event.seq - 1;
+        }
+    }
+    let (story, subscription) =
+        intake::follow(&workspace, &thread_id, after, Goal::Run { run_id, told_by: thread.last_seq }).await?;
+    Ok(ui_stream(event_stream::respond(
+        opening(),
+        subscription,
+        UiStream { story, chunker: Chunker::default() },
+        &caller,
+    )))
+}
+
+/// A thread's history as UI messages, for `useChat` to start from.
+///
+/// A reply that is still being written is left out: the resume route gives it whole. The paging counts events.
+#[utoipa::path(get, path = "/v1/workspaces/{workspace_id}/chat/{thread_id}/messages", tag = "chat", params(Query<EventRange>),
+    responses((status = 200, description = "The messages, oldest first; none if the thread is new.", body = ref("#/components/schemas/UiMessageList"))))]
+pub async fn list_chat_messages(
+    Opened { workspace, path, .. }: Opened,
+    Query(range): Query<EventRange>,
+) -> Result<Response, Refusal> {
+    let events = match workspace.thread_events(&path.get("thread_id")?, range).await {
+        Err(Error::Rejected(Rejection::NotFound { .. })) => Box::pin(futures_util::stream::empty()),
+        events => events?,
+    };
+    listing(messages_of(events)).await
+}
+
+fn messages_of(events: Listing<crate::StoredEvent>) -> Listing<UiMessage> {
+    Box::pin(async_stream::try_stream! {
+        let (mut narrator, mut chunker, mut running) = (Narrator::default(), Chunker::default(), false);
+        // The reply being built, and the messages that people posted while it was.
+        let (mut reply, mut meanwhile) = (None::<UiMessage>, Vec::new());
+        for await event in events {
+            let envelope = event?.envelope()?;
+            match &envelope.event {
+                Event::MessagePosted { message_id, content, run_id: None, kind, .. } => {
+                    let (parts, metadata) = (vec![json!({"type": "text", "text": content})], json!({"actor": envelope.actor, "ts": envelope.ts, "kind": kind}));
+                    meanwhile.push(UiMessage { id: message_id.to_string(), role: "user".into(), parts, metadata });
+                }
+                Event::RunStarted { .. } => running = true,
+                Event::RunPaused { .. } | Event::RunEnded { .. } => running = false,
+                _ => {}
+            }
+            let mut beats = Vec::new();
+            narrator.event(envelope, &mut beats);
+            for beat in beats {
+                if let super::story::Beat::Reply { id, .. } = &beat {
+                    let next = UiMessage { id: id.clone(), role: "assistant".into(), parts: Vec::new(), metadata: json!({}) };
+                    chunker = Chunker::default();
+                    for message in reply.replace(next).filter(|reply| !reply.parts.is_empty()).into_iter().chain(std::mem::take(&mut meanwhile)) {
+                        yield message;
+                    }
+                }
+                chunker.chunks(beat).into_iter().for_each(|chunk| if let Some(reply) = &mut reply { reply.apply(chunk) });
+            }
+        }
+        for message in reply.filter(|reply| !running && !reply.parts.is_empty()).into_iter().chain(meanwhile) {
+            yield message;
+        }
+    })
+}
+
+async fn start(workspace: &Workspace, request: ChatRequest) -> Result<(UiStream, Subscription), Error> {
+    let ChatRequest { id: thread_id, mut messages, message, trigger, message_id } = request;
+    messages.extend(message);
+    let edits_a_message =
+        messages.last().is_some_and(|last| last.role == "user" && Some(&last.id) == message_id.as_ref());
+    if trigger.as_deref() == Some("regenerate-message") || edits_a_message {
+        return Err(Rejection::invalid(
+            "trigger",
+            "a message cannot be regenerated or edited, as the thread is shared; send a new one",
+        )
+        .into());
+    } else if messages.iter().any(|message| message.role == "system") {
+        return Err(Rejection::invalid(
+            "messages",
+            "system messages are not supported; the agent's instructions are the server's",
+        )
+        .into());
+    }
+    let mut chunker = Chunker::default();
+    let mut answers = Vec::new();
+    if let Some(last) = messages.last().filter(|last| last.role == "assistant") {
+        chunker.calls = last.parts.iter().filter_map(|part| Some(part["toolCallId"].as_str()?.into())).collect();
+        answers = answers_in(workspace, &thread_id, &last.parts).await?;
+    }
+    let first_new = messages.iter().rposition(|message| message.role != "user").map_or(0, |last| last + 1);
+    let said = messages.drain(first_new..).map(said).collect::<Result<_, _>>()?;
+    let (story, subscription) = intake::take(workspace, &thread_id, answers, said).await?;
+    Ok((UiStream { story, chunker }, subscription))
+}
+
+fn said(UiMessage { id, parts, .. }: UiMessage) -> Result<Said, Rejection> {
+    let texts: Option<Vec<_>> =
+        parts.iter().map(|part| part["text"].as_str().filter(|_| part["type"] == "text")).collect();
+    Ok(Said {
+        id,
+        text: texts
+            .ok_or_else(|| Rejection::invalid("messages", "only text parts are supported, not files or data"))?
+            .join("\n"),
+    })
+}
+
+/// What a reply's parts say to the requests that the thread's run still waits for.
+async fn answers_in(
+    workspace: &Workspace,
+    thread_id: &ThreadId,
+    parts: &[Value],
+) -> Result<Vec<AnswerDeferred>, Error> {
+    let Some(run_id) = workspace.thread(thread_id).await?.run_id.clone() else { return Ok(Vec::new()) };
+    let run = workspace.run(&run_id).await?;
+    let answers = run.unanswered().filter_map(|request| {
+        let part = parts.iter().find(|part| part["toolCallId"] == *request.tool_call_id)?;
+        let (answer, approved) = match request.kind {
+            DeferredKind::Question => (Some(part.get("output").or(part.get("errorText"))?.clone()), None),
+            DeferredKind::Approval => {
+                (part["approval"].get("reason").cloned(), Some(part["approval"]["approved"].as_bool()?))
+            }
+        };
+        Some(AnswerDeferred { run_id: run_id.clone(), tool_call_id: request.tool_call_id.clone(), answer, approved })
+    });
+    Ok(answers.collect())
+}
+
+/// Something to send at once, so that the client gets the headers while a message waits for its turn.
+fn opening() -> Chunks {
+    let mut chunks = Chunks::default();
+    chunks.raw(": open\n\n");
+    chunks
+}
+
+fn ui_stream(mut response: Response) -> Response {
+    response.headers_mut().insert("x-vercel-ai-ui-message-stream", HeaderValue::from_static("v1"));
+    response
+}
+
+fn fail(why: &str, out: &mut Chunks) {
+    out.data(&json!({"type": "error", "errorText": why}));
+    out.raw(DONE);
+}
+
+struct UiStream {
+    story: Story,
+    chunker: Chunker,
+}
+
+impl Dialect for UiStream {
+    async fn translate(&mut self, delivery: Delivery, out: &mut Chunks) -> Result<ControlFlow<()>, Error> {
+        for beat in self.story.take(delivery).await? {
+            if !matches!(&beat, super::story::Beat::Changed(envelope) if !self.story.is_from_here(envelope)) {
+                self.chunker.chunks(beat).iter().for_each(|chunk| out.data(chunk));
+            }
+        }
+        if !self.story.is_over {
+            return Ok(ControlFlow::Continue(()));
+        }
+        out.data(&json!({"type": "finish"}));
+        out.raw(DONE);
+        Ok(ControlFlow::Break(()))
+    }
+
+    fn break_off(&mut self, why: &str, out: &mut Chunks) {
+        fail(&format!("{why}; the run goes on, and the resume route follows it again"), out);
+    }
+}

@@ -1,0 +1,78 @@
+//! JSON in and out: reading what clients send with errors that name the field, and writing our own types.
+
+use artifactr_core::{Rejection, command, json::oversized_integer};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+/// Writes one of our own types, all of which have a JSON form.
+pub(crate) fn to_text(value: &impl Serialize) -> String {
+    let mut text = Vec::with_capacity(512);
+    serde_json::to_writer(&mut text, value).expect("our types have only string keys");
+    String::from_utf8(text).expect("JSON is UTF-8")
+}
+
+/// As [`to_text`], for a value that is looked into or changed before it is sent.
+pub(crate) fn to_value(value: &impl Serialize) -> Value {
+    serde_json::to_value(value).expect("our types have only string keys")
+}
+
+/// The name by which a unit variant goes on the wire.
+pub(crate) fn name_of(variant: &impl Serialize) -> String {
+    to_value(variant).as_str().unwrap_or_default().into()
+}
+
+/// Refuses JSON text with an integer that would be rounded.
+pub(crate) fn check_integers(text: &str) -> Result<(), Rejection> {
+    oversized_integer(text).map_or(Ok(()), |number| {
+        let number = artifactr_core::json::excerpt(number, 40);
+        Err(Rejection::invalid("body", format!("the integer {number} does not fit 64 bits; send it as a string")))
+    })
+}
+
+/// Reads a frame or a request's body. Only a failure pays for finding out where it lies.
+pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Rejection> {
+    check_integers(text)?;
+    serde_json::from_str(text).or_else(|_| {
+        let value: Value = serde_json::from_str(text).map_err(|error| {
+            let hint = if text.contains("\\ud") || text.contains("\\uD") { " (is an emoji cut in half?)" } else { "" };
+            Rejection::invalid("body", format!("not valid JSON: {error}{hint}"))
+        })?;
+        check_command(&value["command"])?;
+        from_value(&value, "")
+    })
+}
+
+/// Reads a value that lies at `path` in what the client sent.
+pub(crate) fn from_value<T: DeserializeOwned>(value: &Value, path: &str) -> Result<T, Rejection> {
+    serde_path_to_error::deserialize(value).map_err(|error| misread(path, &error))
+}
+
+/// Reads a URL's query.
+pub(crate) fn from_query<T: DeserializeOwned>(query: &str) -> Result<T, Rejection> {
+    let deserializer = serde_html_form::Deserializer::from_bytes(query.as_bytes());
+    serde_path_to_error::deserialize(deserializer).map_err(|error| misread("", &error))
+}
+
+fn misread<E: std::fmt::Display>(parent: &str, error: &serde_path_to_error::Error<E>) -> Rejection {
+    let path = format!("{parent}.{}", error.path());
+    let path = Some(path.trim_matches('.')).filter(|path| !path.is_empty()).unwrap_or("body");
+    Rejection::invalid(&artifactr_core::json::excerpt(path, 256), error.inner().to_string())
+}
+
+/// Serde loses its way inside a tagged enum, so a command's fields are read again on their own.
+fn check_command(command: &Value) -> Result<(), Rejection> {
+    let Some(mut fields) = command.as_object().cloned() else { return Ok(()) };
+    let Some(Value::String(name)) = fields.remove("type") else { return Ok(()) };
+    let fields = Value::Object(fields);
+    macro_rules! check {
+        ($($type:ident),*) => {$(
+            if stringify!($type).eq_ignore_ascii_case(&name.replace('_', "")) {
+                from_value::<command::$type>(&fields, "command")?;
+            }
+        )*};
+    }
+    check!(CreateArtifact, EditArtifact, ArchiveArtifact, RestoreArtifact, ProposeChange, RespondToProposal);
+    check!(WithdrawProposal, CreateThread, RenameThread, SetThreadMode, SetFocus, PostMessage, AnswerDeferred);
+    check!(GiveFeedback, RecordEvent, StopRun, WatchRun);
+    Ok(())
+}

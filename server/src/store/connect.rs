@@ -1,0 +1,122 @@
+//! Opening a database and bringing its schema up to date.
+
+use std::{
+    fs::{File, TryLockError},
+    time::Duration,
+};
+
+use anyhow::{Context, bail};
+use sqlx::{
+    ConnectOptions, Connection, SqlSafeStr,
+    migrate::{MigrateError, Migration, MigrationType, Migrator},
+    postgres::{PgConnectOptions, PgPoolOptions},
+    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
+};
+use tokio::sync::mpsc;
+
+use super::{Store, append, sql::Pool};
+
+/// Statements differ by their number of rows, and each is prepared once.
+const CACHED_STATEMENTS: usize = 512;
+
+/// What a process opens the database for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    /// To change workspaces that exist. On SQLite only one process may, since it answers from its caches.
+    Owner,
+    /// To read, or to add whole workspaces, beside a server.
+    Guest,
+}
+
+impl Store {
+    /// Opens the database at `url`, creating and migrating it as needed.
+    pub async fn open(url: &str, role: Role) -> anyhow::Result<Self> {
+        let (readers, writers, lock) = match url.split_once(':') {
+            Some(("sqlite", _)) => open_sqlite(url, role).await?,
+            Some(("postgres" | "postgresql", _)) => open_postgres(url).await?,
+            _ => bail!("the database must be given as sqlite://FILE or postgres://USER:PASSWORD@HOST/NAME"),
+        };
+        let (appends, queue) = mpsc::unbounded_channel();
+        tokio::spawn(append::commit_in_groups(writers.clone(), queue));
+        Ok(Self { readers, writers, appends, _lock: lock })
+    }
+}
+
+async fn open_sqlite(url: &str, role: Role) -> anyhow::Result<(Pool, Pool, Option<File>)> {
+    if url.contains(":memory:") || url.contains("mode=memory") {
+        bail!("a database in memory would lose what was acknowledged; give a file, as in sqlite://artifactr.db");
+    }
+    let options = (url.parse::<SqliteConnectOptions>().context("the database URL is not valid")?)
+        .journal_mode(SqliteJournalMode::Wal)
+        .synchronous(SqliteSynchronous::Full)
+        .pragma("fullfsync", "ON")
+        .pragma("wal_autocheckpoint", "8000")
+        .pragma("journal_size_limit", "67108864")
+        .statement_cache_capacity(CACHED_STATEMENTS)
+        .disable_statement_logging();
+    let lock = claim_file(options.get_filename(), role)?;
+    let pool = |size| SqlitePoolOptions::new().max_connections(size).test_before_acquire(false);
+    let unusable = || format!("cannot open {} as a database", options.get_filename().display());
+    let writers = pool(1).connect_with(options.clone().pragma("cache_size", "-32768")).await.with_context(unusable)?;
+    migrator(include_str!("../../migrations/1.sqlite.sql")).run(&writers).await.map_err(explain)?;
+    Ok((Pool::Sqlite(pool(4).connect_lazy_with(options)), Pool::Sqlite(writers), lock))
+}
+
+/// Creates the file for its owner's eyes only, and takes the lock beside it.
+fn claim_file(path: &std::path::Path, role: Role) -> anyhow::Result<Option<File>> {
+    let unwritable = || format!("cannot write {}; choose another place with --database", path.display());
+    if !path.exists() {
+        crate::files::private().create(true).open(path).with_context(unwritable)?;
+    }
+    if role == Role::Guest {
+        return Ok(None);
+    }
+    let lock = File::create(path.canonicalize()?.with_added_extension("lock")).with_context(unwritable)?;
+    match lock.try_lock() {
+        Ok(()) => Ok(Some(lock)),
+        Err(TryLockError::WouldBlock) => {
+            bail!("another server is using {}; stop it first, or use PostgreSQL for several nodes", path.display())
+        }
+        Err(TryLockError::Error(error)) => Err(error).with_context(unwritable),
+    }
+}
+
+async fn open_postgres(url: &str) -> anyhow::Result<(Pool, Pool, Option<File>)> {
+    let options = (url.parse::<PgConnectOptions>().context("the database URL is not valid")?)
+        .application_name("artifactr")
+        // PgBouncer refuses this start-up parameter, and no float is stored.
+        .extra_float_digits(None)
+        .statement_cache_capacity(CACHED_STATEMENTS)
+        .disable_statement_logging();
+    let unreachable = || format!("cannot reach PostgreSQL at {}:{}", options.get_host(), options.get_port());
+    let connecting = tokio::time::timeout(Duration::from_secs(10), options.connect());
+    let mut conn = connecting.await.with_context(unreachable)?.with_context(unreachable)?;
+
+    // sqlx's own lock belongs to the session, which PgBouncer does not keep; this one is the transaction's.
+    let mut transaction = conn.begin().await?;
+    sqlx::query("SELECT pg_advisory_xact_lock(hashtext('artifactr migrations'))").execute(&mut *transaction).await?;
+    let mut migrator = migrator(include_str!("../../migrations/1.postgres.sql"));
+    migrator.set_locking(false).run_direct(None, &mut *transaction, false).await.map_err(explain)?;
+    transaction.commit().await?;
+    conn.close().await?;
+
+    let pool = |size| {
+        let pool = PgPoolOptions::new().max_connections(size).acquire_timeout(Duration::from_secs(3));
+        Pool::Postgres(pool.connect_lazy_with(options.clone()))
+    };
+    Ok((pool(10), pool(6), None))
+}
+
+fn migrator(first: &'static str) -> Migrator {
+    let sql = first.into_sql_str();
+    Migrator::with_migrations(vec![Migration::new(1, "journal".into(), MigrationType::Simple, sql, false)])
+}
+
+fn explain(error: MigrateError) -> anyhow::Error {
+    match error {
+        MigrateError::VersionMissing(version) => anyhow::anyhow!(
+            "the database has storage format {version}, which is newer than this server knows; upgrade artifactr"
+        ),
+        other => anyhow::Error::new(other).context("cannot prepare the database"),
+    }
+}

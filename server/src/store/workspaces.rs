@@ -1,0 +1,101 @@
+//! The table of workspaces: names, and where each journal ends.
+
+use artifactr_core::{TenantId, WorkspaceId};
+use serde::{Deserialize, Serialize};
+
+use super::{Conn, Position, sql::sql};
+use crate::Outage;
+
+/// A workspace's full name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct WorkspaceKey {
+    pub tenant: TenantId,
+    pub id: WorkspaceId,
+}
+
+impl WorkspaceKey {
+    pub(super) fn stored(tenant: &str, name: &str) -> Result<Self, Outage> {
+        Ok(Self { tenant: tenant.parse().map_err(Outage::new)?, id: name.parse().map_err(Outage::new)? })
+    }
+}
+
+/// A workspace's number, and the end of its journal.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Head {
+    pub workspace: i64,
+    pub at: Position,
+}
+
+impl Head {
+    /// The head of a workspace that is not stored yet. Its number is random, so that it needs no
+    /// round trip; if it is taken, the first append is stale and another is drawn.
+    pub fn fresh() -> Self {
+        Self { workspace: rand::random_range(1..1 << 47), at: Position::default() }
+    }
+
+    fn stored(workspace: i64, seq: i64, step: i64) -> Self {
+        Self { workspace, at: Position::stored(seq, step) }
+    }
+}
+
+impl Conn {
+    pub async fn head(&mut self, key: &WorkspaceKey) -> Result<Option<Head>, Outage> {
+        let query = sql!("SELECT id, seq, step FROM workspaces WHERE tenant = ? AND name = ?", &*key.tenant, &*key.id);
+        Ok(self.first(query).await?.map(|(id, seq, step)| Head::stored(id, seq, step)))
+    }
+
+    /// Keeps other nodes from appending to the workspace until this transaction ends.
+    pub async fn lock(&mut self, key: &WorkspaceKey) -> Result<(), Outage> {
+        let query = sql!("SELECT id FROM workspaces WHERE tenant = ? AND name = ?", &*key.tenant, &*key.id);
+        self.run(query.then_some(self.if_postgres(sql!("FOR UPDATE")))).await
+    }
+
+    /// The heads of those of `keys` that are stored, or of every workspace.
+    pub async fn heads(&mut self, keys: Option<&[&WorkspaceKey]>) -> Result<Vec<(WorkspaceKey, Head)>, Outage> {
+        let among = keys.map(|keys| {
+            let names = keys.iter().map(|key| [(*key.tenant).into(), (*key.id).into()]);
+            sql!("AND (tenant, name) IN (VALUES").values(names).then(sql!(")"))
+        });
+        let query = sql!("SELECT tenant, name, id, seq, step FROM workspaces WHERE tenant <> ''").then_some(among);
+        let rows: Vec<(String, String, i64, i64, i64)> = self.all(query.then(sql!("ORDER BY tenant, name"))).await?;
+        (rows.into_iter())
+            .map(|(tenant, name, id, seq, step)| {
+                Ok((WorkspaceKey::stored(&tenant, &name)?, Head::stored(id, seq, step)))
+            })
+            .collect()
+    }
+
+    /// A tenant's workspaces that have events, in the order of their bytes.
+    pub async fn workspaces(&mut self, tenant: &str, after: &str, limit: u64) -> Result<Vec<WorkspaceId>, Outage> {
+        let query = "SELECT name FROM workspaces WHERE tenant = ? AND name > ? AND seq > 0 ORDER BY name LIMIT ?";
+        let names: Vec<(String,)> = self.all(sql!(query, tenant, after, limit)).await?;
+        names.into_iter().map(|(name,)| name.parse().map_err(Outage::new)).collect()
+    }
+
+    /// Adds a workspace that nobody can open until it is named: no tenant's id is empty.
+    pub async fn create_unnamed(&mut self, workspace: i64) -> Result<(), Outage> {
+        let insert = "INSERT INTO workspaces (id, tenant, name, seq, step) VALUES (?, '', ?, 0, 0)";
+        self.run(sql!(insert, workspace, &*workspace.to_string())).await
+    }
+
+    /// Names an unnamed workspace. It fails if the name is taken.
+    pub async fn name(&mut self, workspace: i64, key: &WorkspaceKey) -> Result<(), Outage> {
+        self.run(sql!("UPDATE workspaces SET tenant = ?, name = ? WHERE id = ?", &*key.tenant, &*key.id, workspace))
+            .await
+    }
+
+    /// Removes a workspace with all that it holds. The head goes first, which fences off every writer.
+    pub async fn delete(&mut self, workspace: i64) -> Result<(), Outage> {
+        for delete in [
+            "DELETE FROM workspaces WHERE id = ?",
+            "DELETE FROM journal WHERE workspace = ?",
+            "DELETE FROM records WHERE workspace = ?",
+            "DELETE FROM checkpoints WHERE workspace = ?",
+            "DELETE FROM trails WHERE workspace = ?",
+            "DELETE FROM saved_versions WHERE workspace = ?",
+        ] {
+            self.run(sql!(delete, workspace)).await?;
+        }
+        Ok(())
+    }
+}

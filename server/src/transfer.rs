@@ -1,0 +1,257 @@
+//! Export and import: workspaces' journals as JSON lines. All else is rebuilt from those.
+//!
+//! A file is a `format` line; then for each workspace a `workspace` line and its `row`s; then an
+//! `end` line with the counts, without which it is known to be cut.
+
+use std::{
+    fmt,
+    io::{BufRead, Write},
+};
+
+use anyhow::{Context, bail, ensure};
+use artifactr_core::{Envelope, ThreadId};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::{
+    store::{Appended, Head, Kind, Position, Row, Store, StoredEvent, WorkspaceKey},
+    workspace::Loaded,
+};
+
+const FORMAT: u32 = 1;
+/// An import commits in pieces of this size, so that it never keeps a server's writes waiting long.
+const PIECE_ROWS: usize = 2048;
+const PIECE_BYTES: usize = 4 << 20;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+enum Line<'a> {
+    Format(u32),
+    Workspace(WorkspaceKey),
+    Row {
+        kind: Kind,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        thread_id: Option<ThreadId>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        command_key: Option<String>,
+        #[serde(borrow, skip_serializing_if = "Option::is_none")]
+        result: Option<&'a RawValue>,
+        #[serde(borrow, skip_serializing_if = "Option::is_none")]
+        body: Option<&'a RawValue>,
+    },
+    End(Progress),
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Progress {
+    pub workspaces: u64,
+    events: u64,
+    rows: u64,
+}
+
+impl Progress {
+    fn count(&mut self, kind: Kind) {
+        (self.rows, self.events) = (self.rows + 1, self.events + u64::from(kind.is_event()));
+    }
+}
+
+impl fmt::Display for Progress {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} events of {} workspaces", self.events, self.workspaces)
+    }
+}
+
+/// Writes the picked workspaces as they stood at one moment. Journals only grow, so reading their
+/// heads together is enough, and no transaction is held open meanwhile.
+pub(crate) async fn export(
+    store: &Store,
+    picks: impl Fn(&WorkspaceKey) -> bool,
+    out: &mut dyn Write,
+    mut report: impl FnMut(&Progress),
+) -> anyhow::Result<Progress> {
+    let mut write = |line: &Line| anyhow::Ok(serde_json::to_writer(&mut *out, line).map(|()| out.write_all(b"\n"))??);
+    let (mut conn, mut progress) = (store.read().await?, Progress::default());
+    write(&Line::Format(FORMAT))?;
+    for (key, head) in conn.heads(None).await?.into_iter().filter(|(key, _)| picks(key)) {
+        write(&Line::Workspace(key.clone()))?;
+        progress.workspaces += 1;
+        let mut at = Position::default();
+        while at < head.at {
+            let rows = conn.rows_after(head.workspace, at).await?;
+            at = rows
+                .last()
+                .with_context(|| format!("workspace `{}` was deleted during the export; run it again", key.id))?
+                .at;
+            for Row { kind, thread_id, receipt, body, .. } in rows.into_iter().filter(|row| row.at <= head.at) {
+                let (command_key, result) = receipt.unzip();
+                let [result, body] = [result.as_deref(), Some(&*body).filter(|body| !body.is_empty())]
+                    .map(|json| json.map(serde_json::from_str).transpose());
+                write(&Line::Row { kind, thread_id, command_key, result: result?, body: body? })?;
+                progress.count(kind);
+            }
+            report(&progress);
+        }
+    }
+    write(&Line::End(progress))?;
+    out.flush()?;
+    Ok(progress)
+}
+
+/// Adds every workspace of an export, or none. They are written without names, so that nobody can
+/// open them, and are all named in one transaction at the end.
+pub(crate) async fn import(
+    store: &Store,
+    input: impl BufRead,
+    report: impl FnMut(&Progress),
+    interrupted: impl Future<Output = ()>,
+) -> anyhow::Result<Progress> {
+    let mut import = Import { store, written: Vec::new(), current: None, progress: Progress::default() };
+    let read = tokio::select! {
+        read = import.read(input, report) => read,
+        () = interrupted => Err(anyhow::anyhow!("interrupted")),
+    };
+    let named = async {
+        read?;
+        let mut transaction = store.write().await?;
+        for (key, number) in &import.written {
+            transaction.name(*number, key).await.with_context(|| format!("cannot add workspace `{}`", key.id))?;
+        }
+        anyhow::Ok(transaction)
+    };
+    match named.await {
+        // If this commit's answer is lost it may still have happened, so nothing is cleared away after it.
+        Ok(transaction) => Ok(transaction.commit().await.map(|()| import.progress)?),
+        Err(error) => {
+            for (_, number) in import.written {
+                let mut transaction = store.write().await?;
+                transaction.delete(number).await?;
+                transaction.commit().await?;
+            }
+            Err(error)
+        }
+    }
+}
+
+struct Import<'a> {
+    store: &'a Store,
+    written: Vec<(WorkspaceKey, i64)>,
+    current: Option<Piece>,
+    progress: Progress,
+}
+
+/// The workspace being read, with the rows that are folded in and not yet written.
+struct Piece {
+    key: WorkspaceKey,
+    loaded: Loaded,
+    rows: Vec<Row>,
+    envelopes: Vec<Envelope>,
+    bytes: usize,
+}
+
+impl Import<'_> {
+    async fn read(&mut self, input: impl BufRead, mut report: impl FnMut(&Progress)) -> anyhow::Result<()> {
+        let (mut ended, mut last) = (false, 0);
+        for (number, line) in (1..).zip(input.lines()) {
+            let taken = async {
+                let line = line?;
+                match line.trim_start_matches('\u{feff}').trim() {
+                    "" => Ok(ended),
+                    _ if ended => bail!("more follows the `end` line"),
+                    line => self
+                        .take(serde_json::from_str(line).context("not a line of an export")?, last == 0)
+                        .await
+                        .inspect(|_| last = number),
+                }
+            };
+            ended = taken.await.with_context(|| format!("line {number}"))?;
+            report(&self.progress);
+        }
+        ensure!(ended, "line {}: the file is cut short: it has no `end` line", last + 1);
+        Ok(())
+    }
+
+    /// Returns whether that was the last line.
+    async fn take(&mut self, line: Line<'_>, is_first: bool) -> anyhow::Result<bool> {
+        ensure!(is_first == matches!(line, Line::Format(_)), "an export has one `format` line, at its start");
+        match line {
+            Line::Format(format) => ensure!(format == FORMAT, "export format {format} is not known; upgrade artifactr"),
+            Line::Workspace(key) => self.begin(key).await?,
+            Line::Row { kind, thread_id, command_key, result, body } => {
+                let piece = self.current.as_mut().context("a row comes before any workspace")?;
+                let at = piece.rows.last().map_or(piece.loaded.head.at, |row| row.at).next(kind);
+                let receipt = command_key.zip(result.map(|result| result.get().into()));
+                piece.add(Row { at, kind, thread_id, receipt, body: body.map_or("", RawValue::get).into() })?;
+                self.progress.count(kind);
+                if piece.rows.len() >= PIECE_ROWS || piece.bytes >= PIECE_BYTES {
+                    self.flush().await?;
+                }
+            }
+            Line::End(counts) => {
+                ensure!(
+                    counts == self.progress,
+                    "lines are missing: the file should hold {counts}, in {} rows",
+                    counts.rows
+                );
+                self.flush().await?;
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    async fn begin(&mut self, key: WorkspaceKey) -> anyhow::Result<()> {
+        self.flush().await?;
+        let (head, mut transaction) = (Head::fresh(), self.store.write().await?);
+        ensure!(
+            transaction.head(&key).await?.is_none(),
+            "tenant `{}` already has a workspace `{}`; delete it first",
+            key.tenant,
+            key.id
+        );
+        transaction.create_unnamed(head.workspace).await?;
+        self.written.push((key.clone(), head.workspace));
+        transaction.commit().await?;
+        self.progress.workspaces += 1;
+        self.current =
+            Some(Piece { key, loaded: Loaded::empty(head, true), rows: Vec::new(), envelopes: Vec::new(), bytes: 0 });
+        Ok(())
+    }
+
+    async fn flush(&mut self) -> anyhow::Result<()> {
+        let Some(Piece { key, loaded, rows, envelopes, bytes }) = &mut self.current else { return Ok(()) };
+        let mut append = loaded.append(key, std::mem::take(rows));
+        loaded.settle(&append.rows, &std::mem::take(envelopes));
+        append.checkpoint = loaded.checkpoint(key).and_then(|due| due.checkpoint);
+        let (append, started) = (std::sync::Arc::new(append), std::time::Instant::now());
+        ensure!(
+            self.store.append(append.clone()).await? == Appended::Durably,
+            "something else is writing to the imported workspace"
+        );
+        loaded.checkpointed(&append);
+        *bytes = 0;
+        // SQLite has no queue for its write lock, so a server beside this gets in only through gaps.
+        tokio::time::sleep(started.elapsed() / 4).await;
+        Ok(())
+    }
+}
+
+impl Piece {
+    fn add(&mut self, row: Row) -> anyhow::Result<()> {
+        if row.kind == Kind::Transcript {
+            crate::runs::check_transcript(&row.body)?;
+        }
+        for envelope in
+            self.loaded.fold(std::slice::from_ref(&row)).context("the row does not follow from those before it")?
+        {
+            let stored =
+                StoredEvent::read(row.body.clone().into()).filter(|stored| stored.id().as_ref() == Some(&envelope.id));
+            ensure!(stored.is_some(), "the event has been rewritten; import the file as it was exported");
+            ensure!(envelope.seq == row.at.seq, "expected event {}, and found event {}", row.at.seq, envelope.seq);
+            ensure!(envelope.workspace_id == self.key.id, "the event is of workspace `{}`", envelope.workspace_id);
+            self.envelopes.push(envelope);
+        }
+        self.bytes += row.body.len();
+        self.rows.push(row);
+        Ok(())
+    }
+}

@@ -10,6 +10,7 @@ export default defineConfig({
       { test: { ...patience, name: "sqlite", include: ["server/**/*.test.ts"] } },
       { test: { ...patience, name: "postgres", include: ["server/**/*.test.ts"], env: { TEST_DATABASE: "postgres" } } },
       { test: { ...patience, name: "once", include: ["{cli,cluster,sdk,app,trials}/**/*.test.ts"] } },
+      { test: { testTimeout: 600_000, hookTimeout: 600_000, name: "consumers", include: ["consumers/*.test.ts"] } },
     ],
   },
 });

@@ -1,1 +1,45 @@
+//! The `artifactr.v1` client, as a state machine with no I/O.
+//!
+//! A driver gives the [`Machine`] [`Input`]s and the time, and carries out the [`Effect`]s that it
+//! returns. The view is never undone: it is always the confirmed state with the outbox on top.
 
+/// Derives what a type needs to come in from the driver.
+macro_rules! incoming {
+    ($item:item) => {
+        #[derive(Clone, Debug, serde::Deserialize)]
+        #[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
+        $item
+    };
+}
+
+/// Derives what a type needs to go out to the driver.
+macro_rules! outgoing {
+    ($item:item) => {
+        #[derive(Clone, Debug, PartialEq, serde::Serialize)]
+        #[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
+        $item
+    };
+}
+
+mod api;
+mod bindings;
+mod delta;
+mod entry;
+mod link;
+mod machine;
+mod outbox;
+mod replica;
+mod timeline;
+mod view;
+
+pub use api::*;
+pub use delta::{DataChange, Step};
+pub use machine::Machine;
+pub use timeline::{Item, ItemBody, Progress};
+
+/// Milliseconds since the Unix epoch.
+pub type Millis = u64;
+
+fn to_json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_default()
+}

@@ -108,6 +108,7 @@ pub struct EditArtifact {
     pub proposal_id: Option<ProposalId>,
     /// Carry the edit over changes made since `base_version`, unless they overlap it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[cfg_attr(feature = "typescript", ts(as = "Option<bool>", optional))]
     pub rebase: bool,
 }
 
@@ -245,7 +246,7 @@ pub enum FeedbackTarget {
     },
 }
 
-/// The kinds of [`FeedbackTarget`].
+/// The kinds of thing that feedback can be about.
 #[apply(wire)]
 #[derive(Copy)]
 #[serde(rename_all = "snake_case")]

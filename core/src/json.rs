@@ -11,7 +11,7 @@ pub type Object = serde_json::Map<String, Value>;
 /// An artifact's content: a JSON object, shared between the versions and views that hold it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(inline, with = "Object", description = ""))]
-#[cfg_attr(feature = "typescript", derive(ts_rs::TS), ts(as = "Object"))]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS), ts(as = "std::collections::BTreeMap<String, Value>"))]
 pub struct Data(Arc<Value>);
 
 impl Data {

@@ -25,7 +25,11 @@ impl Default for Limits {
 impl Limits {
     /// Refuses a value that is too large or too deep. `what` names it in the refusal.
     pub fn check(&self, what: &str, value: &serde_json::Value) -> Result<(), Rejection> {
-        let measure = json::measure(value);
+        self.check_measure(what, json::measure(value))
+    }
+
+    /// As [`check`](Self::check), for a value that has been measured.
+    pub fn check_measure(&self, what: &str, measure: json::Measure) -> Result<(), Rejection> {
         self.check_depth(what, measure.depth)?;
         self.check_bytes(what, measure.bytes)
     }

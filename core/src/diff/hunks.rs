@@ -44,7 +44,7 @@ pub(crate) fn of_items(old: &[Value], new: &[Value]) -> Vec<Hunk> {
 }
 
 /// How many items two slices share at their start, and then at their end.
-pub(crate) fn common_ends<T: PartialEq>(a: &[T], b: &[T]) -> (usize, usize) {
+pub fn common_ends<T: PartialEq>(a: &[T], b: &[T]) -> (usize, usize) {
     // Whole blocks first: comparing slices of bytes is one `memcmp`.
     const BLOCK: usize = 64;
     let same = |(a, b): &(&[T], &[T])| a == b;

@@ -6,6 +6,7 @@ pub(crate) mod hunks;
 use serde_json::Value;
 
 use self::hunks::Hunk;
+pub use self::hunks::common_ends;
 use crate::{Object, Patch, json::pointer_to};
 
 /// A patch that turns `before` into exactly `after`: anchored edits if one text field changed,

@@ -85,7 +85,7 @@ fn accepted(cx: Context, proposal: &Proposal, changes: Option<&Patch>, seen: Opt
         (Change::EditArtifact(edit), _) => edit,
         (Change::CreateArtifact(create), _) => return artifacts::created(cx, create, changes),
         (archive, None) => return artifacts::try_change(cx, archive),
-        (_, Some(_)) => return Err(Rejection::invalid_state("a proposal to archive takes no `changes`")),
+        (_, Some(_)) => return Err(Rejection::patch_failed("a proposal to archive takes no `changes`")),
     };
     let artifact = artifacts::changeable(cx, &edit.artifact_id)?;
     let seen = seen.unwrap_or(artifact.version);

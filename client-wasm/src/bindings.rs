@@ -1,0 +1,44 @@
+//! The wasm module's exports. Everything crosses as JSON text, and times as milliseconds.
+
+use wasm_bindgen::prelude::*;
+
+use crate::{Handle, Machine, Millis, to_json};
+
+/// A [`Machine`], for JavaScript.
+#[wasm_bindgen]
+pub struct Client(Machine);
+
+#[wasm_bindgen]
+impl Client {
+    /// Takes `Options`.
+    #[wasm_bindgen(constructor)]
+    pub fn new(options: &str) -> Result<Client, JsError> {
+        Ok(Self(Machine::new(serde_json::from_str(options)?)))
+    }
+
+    /// Takes an `Input`. It throws, and changes nothing, if that is malformed.
+    pub fn input(&mut self, input: &str, now: f64) -> Result<(), JsError> {
+        self.0.input(serde_json::from_str(input)?, now as Millis);
+        Ok(())
+    }
+
+    /// Takes one frame from a connection.
+    pub fn frame(&mut self, connection: Handle, text: &str, now: f64) {
+        self.0.frame(connection, text, now as Millis);
+    }
+
+    /// The `Effect[]` of everything since the last call.
+    pub fn flush(&mut self, now: f64) -> String {
+        to_json(&self.0.flush(now as Millis))
+    }
+
+    /// The `OutboxWrite[]` since the last call.
+    pub fn outbox_writes(&mut self) -> String {
+        to_json(&self.0.outbox_writes())
+    }
+
+    /// The confirmed state, to store and give back in `restore`.
+    pub fn cache(&self) -> Option<String> {
+        self.0.cache()
+    }
+}

@@ -1,0 +1,138 @@
+//! Data across the wasm boundary: only changes go out, and numbers that JavaScript cannot hold survive the trip back.
+
+use artifactr_core::diff::common_ends;
+use macro_rules_attribute::apply;
+use serde_json::{Number, Value};
+
+/// A shorter text is cheaper to send whole.
+const SPLICE_FROM_BYTES: usize = 256;
+
+/// One step into a value.
+#[apply(outgoing)]
+#[serde(untagged)]
+pub enum Step {
+    Key(String),
+    Index(usize),
+}
+
+/// A change to the value at `path`.
+#[apply(outgoing)]
+#[serde(tag = "op", rename_all = "snake_case")]
+pub enum DataChange {
+    Set {
+        path: Vec<Step>,
+        value: Value,
+    },
+    Remove {
+        path: Vec<Step>,
+    },
+    /// The array's items, or the string's UTF-16 units, from `start` up to `end` become `value`.
+    Splice {
+        path: Vec<Step>,
+        start: usize,
+        end: usize,
+        value: Value,
+    },
+}
+
+/// The changes that turn `old`, or nothing, into `new`.
+pub fn changes(old: Option<&Value>, new: &Value) -> Vec<DataChange> {
+    let mut changes = Vec::new();
+    collect(&mut Vec::new(), old, new, &mut changes);
+    changes
+}
+
+fn collect(path: &mut Vec<Step>, old: Option<&Value>, new: &Value, changes: &mut Vec<DataChange>) {
+    let mut descend = |step, old, new, changes: &mut _| {
+        path.push(step);
+        collect(path, old, new, changes);
+        path.pop();
+    };
+    match (old, new) {
+        (Some(Value::Object(old)), Value::Object(new)) => {
+            for (key, value) in new.iter().filter(|(key, value)| old.get(*key) != Some(value)) {
+                descend(Step::Key(key.clone()), old.get(key), value, changes);
+            }
+            let removed = old.keys().filter(|key| !new.contains_key(*key));
+            changes.extend(
+                removed.map(|key| DataChange::Remove { path: [&path[..], &[Step::Key(key.clone())]].concat() }),
+            );
+        }
+        (Some(Value::Array(old)), Value::Array(new)) if old.len() == new.len() => {
+            for (index, (old, new)) in old.iter().zip(new).enumerate().filter(|(_, (old, new))| old != new) {
+                descend(Step::Index(index), Some(old), new, changes);
+            }
+        }
+        (Some(Value::Array(old)), Value::Array(new)) => {
+            let (start, suffix) = common_ends(old, new);
+            changes.push(DataChange::Splice {
+                path: path.clone(),
+                start,
+                end: old.len() - suffix,
+                value: new[start..new.len() - suffix].into(),
+            });
+        }
+        (Some(Value::String(old)), Value::String(new)) if old.len() >= SPLICE_FROM_BYTES => {
+            let (prefix, suffix) = common_ends(old.as_bytes(), new.as_bytes());
+            let (from, to) = (old.floor_char_boundary(prefix), old.ceil_char_boundary(old.len() - suffix));
+            let start = utf16_length(&old[..from]);
+            let value = new[from..new.len() - (old.len() - to)].into();
+            changes.push(DataChange::Splice {
+                path: path.clone(),
+                start,
+                end: start + utf16_length(&old[from..to]),
+                value,
+            });
+        }
+        _ => changes.push(DataChange::Set { path: path.clone(), value: new.clone() }),
+    }
+}
+
+fn utf16_length(text: &str) -> usize {
+    if text.is_ascii() { text.len() } else { text.chars().count() + text.bytes().filter(|&byte| byte >= 0xf0).count() }
+}
+
+/// JavaScript rounds integers past 2^53 and writes `1.0` as `1`. Wherever `new` holds what such a
+/// number of `old` became, the original is put back, so that an edit changes only what it meant to.
+pub fn restore_numbers(old: &Value, new: &mut Value) {
+    let mut fragile = Vec::new();
+    find_fragile(old, &mut fragile);
+    if !fragile.is_empty() {
+        restore(Some(old), new, &fragile);
+    }
+}
+
+fn find_fragile<'a>(value: &'a Value, found: &mut Vec<&'a Number>) {
+    match value {
+        Value::Number(number)
+            if !number.is_f64() && number.as_f64().is_some_and(|double| double.abs() >= 2f64.powi(53)) =>
+        {
+            found.push(number)
+        }
+        Value::Number(number) if number.is_f64() && found.is_empty() => found.push(number),
+        Value::Array(items) => items.iter().for_each(|item| find_fragile(item, found)),
+        Value::Object(map) => map.values().for_each(|item| find_fragile(item, found)),
+        _ => {}
+    }
+}
+
+/// A number that is where it was is known by its place, and a large one that moved by its value.
+fn restore(old: Option<&Value>, new: &mut Value, fragile: &[&Number]) {
+    match new {
+        Value::Number(number) => {
+            let is_large = number.as_f64().is_some_and(|double| double.abs() >= 2f64.powi(53));
+            let mut candidates =
+                old.and_then(Value::as_number).into_iter().chain(fragile.iter().copied().take_while(|_| is_large));
+            if let Some(original) = candidates.find(|original| original.as_f64() == number.as_f64()) {
+                *number = original.clone();
+            }
+        }
+        Value::Array(items) => {
+            (0..).zip(items).for_each(|(at, item): (usize, _)| restore(old.and_then(|old| old.get(at)), item, fragile))
+        }
+        Value::Object(map) => {
+            map.iter_mut().for_each(|(key, item)| restore(old.and_then(|old| old.get(key)), item, fragile))
+        }
+        _ => {}
+    }
+}

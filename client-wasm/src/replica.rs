@@ -1,0 +1,117 @@
+//! The confirmed state: what the server has said, and nothing that this client only hopes for.
+
+use std::collections::HashMap;
+
+use artifactr_core::{Envelope, Event, LiveEvent, Parts, Rejection, RunId, RunStatus, Snapshot, State, ThreadId};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Identity,
+    timeline::{Timeline, part_key},
+};
+
+/// A cache in another format is not used, and the workspace is loaded afresh.
+const CACHE_FORMAT: u32 = 1;
+
+#[derive(Default)]
+pub struct Replica {
+    /// Its head is the position to resume from.
+    pub state: State,
+    pub timelines: HashMap<ThreadId, Timeline>,
+    pub live: HashMap<RunId, Parts>,
+    /// The items that changed since the view last looked.
+    pub touched: Vec<(ThreadId, String)>,
+    /// Whether it is another state altogether since the view last looked.
+    pub is_new: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Cache {
+    format: u32,
+    /// A position holds only for the filter that it was reached with.
+    threads: Option<Vec<ThreadId>>,
+    me: Identity,
+    snapshot: Snapshot,
+    timelines: Vec<(ThreadId, Timeline)>,
+}
+
+impl Replica {
+    /// Threads that are not followed are left out, since nothing would keep them current.
+    pub fn from_snapshot(mut snapshot: Snapshot, threads: Option<&[ThreadId]>) -> Self {
+        let follows = |id: &ThreadId| threads.is_none_or(|threads| threads.contains(id));
+        snapshot.threads.retain(|thread| follows(&thread.id));
+        snapshot.runs.retain(|run| follows(&run.thread_id));
+        let unread = Timeline { complete_from: snapshot.head_seq + 1, ..Timeline::default() };
+        let timelines = snapshot.threads.iter().map(|thread| (thread.id.clone(), unread.clone())).collect();
+        Self { state: snapshot.into(), timelines, is_new: true, ..Self::default() }
+    }
+
+    pub fn from_cache(text: &str, threads: Option<&[ThreadId]>) -> Option<(Self, Identity)> {
+        let cache: Cache = serde_json::from_str(text).ok()?;
+        (cache.format == CACHE_FORMAT && cache.threads.as_deref() == threads).then(|| {
+            (
+                Self {
+                    timelines: cache.timelines.into_iter().collect(),
+                    ..Self::from_snapshot(cache.snapshot, threads)
+                },
+                cache.me,
+            )
+        })
+    }
+
+    pub fn to_cache(&self, threads: Option<Vec<ThreadId>>, me: Identity) -> String {
+        let mut snapshot = self.state.snapshot();
+        snapshot.proposals.retain(|proposal| proposal.resolved_by.is_none());
+        snapshot.runs.retain(|run| run.status.is_active());
+        let timelines = self.timelines.iter().map(|(id, timeline)| (id.clone(), timeline.recent())).collect();
+        crate::to_json(&Cache { format: CACHE_FORMAT, threads, me, snapshot, timelines })
+    }
+
+    pub fn apply(&mut self, envelope: &Envelope) -> Result<(), Rejection> {
+        self.state.apply(envelope)?;
+        match &envelope.event {
+            Event::ThreadCreated { thread_id, .. } => {
+                drop(self.timelines.insert(thread_id.clone(), Timeline::default()))
+            }
+            Event::RunPaused { run_id, thread_id, .. } | Event::RunEnded { run_id, thread_id, .. } => {
+                let parts = self.live.remove(run_id).unwrap_or_default();
+                self.touched.extend(parts.0.iter().map(|part| (thread_id.clone(), part_key(run_id, part.part))));
+            }
+            _ => {}
+        }
+        self.add_to_timeline(envelope);
+        Ok(())
+    }
+
+    pub fn add_to_timeline(&mut self, envelope: &Envelope) {
+        let Some(thread_id) = envelope.scope() else { return };
+        if let Some(key) = self.timelines.get_mut(thread_id).and_then(|timeline| timeline.take(envelope)) {
+            self.touched.push((thread_id.clone(), key));
+        }
+    }
+
+    pub fn apply_live(&mut self, run_id: &RunId, event: &LiveEvent) {
+        let Some(run) = self.state.runs.get(run_id).filter(|run| run.status == RunStatus::Running) else { return };
+        let (LiveEvent::PartStarted { part, .. }
+        | LiveEvent::TextDelta { part, .. }
+        | LiveEvent::ThinkingDelta { part, .. }
+        | LiveEvent::ToolArgsDelta { part, .. }
+        | LiveEvent::PartEnded { part }) = event
+        else {
+            return;
+        };
+        self.live.entry(run_id.clone()).or_default().apply(event);
+        let touched = (run.thread_id.clone(), part_key(run_id, *part));
+        if self.touched.last() != Some(&touched) {
+            self.touched.push(touched);
+        }
+    }
+
+    /// Whether the thread has events from before those that are held.
+    pub fn has_older(&self, thread_id: &ThreadId) -> bool {
+        let held = self.timelines.get(thread_id).zip(self.state.threads.get(thread_id));
+        held.is_some_and(|(timeline, thread)| {
+            timeline.complete_from > thread.created_seq && thread.last_seq > thread.created_seq
+        })
+    }
+}

@@ -39,6 +39,8 @@ export interface Encoder {
   start(): string;
   text(delta: string): string;
   thought(thought: Thought): string;
+  /** Thinking that only the provider can read. */
+  redacted(data: string): string;
   call(id: string, name: string, pieces: string[]): string;
   end(): string;
 }
@@ -89,6 +91,7 @@ function encodeOpenAi({ finish, index, usage = USAGE }: Streaming): Encoder {
     start: () => delta({ role: "assistant", content: "" }),
     text: (content) => delta({ content }),
     thought: ({ thinking }) => delta({ reasoning_content: thinking }),
+    redacted: (data) => delta({ reasoning_details: [{ type: "reasoning.encrypted", data }] }),
     call(id, name, pieces) {
       const place = { missing: {}, zero: { index: 0 }, own: { index: calls++ } }[index ?? "own"];
       const first = { id, type: "function", function: { name, arguments: "" } };
@@ -123,6 +126,7 @@ function encodeAnthropic({ finish, usage = USAGE }: Streaming): Encoder {
       enter({ type: "thinking", thinking: "" }) +
       delta({ type: "thinking_delta", thinking }) +
       (signature ? delta({ type: "signature_delta", signature }) : ""),
+    redacted: (data) => enter({ type: "redacted_thinking", data }),
     call(id, name, pieces) {
       called = true;
       const start = enter({ type: "tool_use", id, name, input: {} });

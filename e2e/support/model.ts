@@ -44,7 +44,7 @@ export class Gate {
 }
 
 /** A string is one text delta. `raw` is sent as it is. `cut` ends the response early, or resets its connection. */
-export type Step = string | Call | Thought | Gate | { raw: string } | { cut: "end" | "reset" };
+export type Step = string | Call | Thought | { redacted: string } | Gate | { raw: string } | { cut: "end" | "reset" };
 type Refusal = { status: number; message?: string; headers?: Record<string, string> };
 type Stream = Streaming & { steps: Iterable<Step> | AsyncIterable<Step> };
 type Answer = Step | Step[] | Stream | Refusal;
@@ -153,6 +153,7 @@ export class Model {
         step.arrive();
         await Promise.race([step.opened, closed]);
       } else if ("thinking" in step) await send(encoder.thought(step));
+      else if ("redacted" in step) await send(encoder.redacted(step.redacted));
       else if ("raw" in step) await send(step.raw);
       else if ("cut" in step) return void (step.cut === "end" ? response.end() : response.destroy());
       else await send(encoder.call(step.id ?? `call_${++this.calls}`, step.call, halves(step.args)));

@@ -1,0 +1,162 @@
+import { spawn } from "node:child_process";
+import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, describe, expect } from "vitest";
+import { type Client, eventually, type Json } from "../support/client.ts";
+import type { Model } from "../support/model.ts";
+import { query } from "../support/postgres.ts";
+import { artifactr, BINARY, type Server } from "../support/server.ts";
+import { auditLog } from "../trials/audit.ts";
+import { Load } from "../trials/load.ts";
+import { furnish, proveFurnished, readWhole } from "./furnish.ts";
+import { follow, note, Rig, test } from "./rig.ts";
+
+const cli = ({ database, folder }: Server, ...args: string[]) =>
+  artifactr([...args, "--database", database], { cwd: folder });
+
+function load(server: Server, text: string | Buffer) {
+  writeFileSync(join(server.folder, "in.jsonl"), text);
+  return cli(server, "import", "in.jsonl");
+}
+
+const shared = new Rig();
+let model: Model;
+let source: Server;
+let client: Client;
+/** An export of a small workspace of another tenant, and then of the furnished one. */
+let lines: string[];
+
+beforeAll(async () => {
+  model = await shared.model();
+  [source, client] = await shared.node({ database: "sqlite", config: model.config() });
+  await furnish(client, model);
+  await (await client.as("alice", { tenant: "aardvark" })).send(note());
+  lines = (await cli(source, "export")).stdout.trimEnd().split("\n");
+});
+afterAll(() => shared.end());
+
+test("a workspace goes from SQLite to PostgreSQL and back, beside running servers, and loses nothing", async ({
+  rig,
+}) => {
+  const [reads, text] = [await readWhole(client), `${lines.join("\n")}\n`];
+  const { seq, id } = reads.events.at(-2);
+  let exported = text;
+  for (const database of ["postgres", "sqlite"]) {
+    const server = await rig.server({ database, config: model.config() });
+    const moved = client.at(server.url);
+    expect(await moved.get("events")).toEqual([]);
+    const imported = await load(server, exported);
+    expect(imported).toMatchObject({ code: 0, stderr: expect.stringContaining(`${reads.events.length + 1} events`) });
+    expect(await readWhole(moved)).toEqual(reads);
+    const resumed = await follow(moved, { resume_after_seq: seq, resume_after_id: id });
+    expect(resumed.frames).toMatchObject([{ reset: false }, reads.events.at(-1), { type: "replay_complete" }]);
+    exported = (await cli(server, "export")).stdout;
+    expect(exported).toBe(text);
+    await proveFurnished(moved, model);
+  }
+});
+
+test.for(["sqlite", "postgres"])(
+  "on %s, an export under load holds all that was acknowledged",
+  async (database, { rig }) => {
+    const [[server, writer], copy] = await Promise.all([rig.node({ database }), rig.server()]);
+    const busy = await Load.prepare(writer);
+    let exporting = true;
+    const visit = busy.visit(() => exporting);
+    await eventually(() => busy.answered > 600, "the load");
+    const { head_seq } = await writer.get("snapshot");
+    const exported = await cli(server, "export", "--output", "backup.jsonl");
+    exporting = false;
+    await visit;
+    expect([exported.code, busy.answered]).toEqual([0, busy.sent.size]);
+    const file = join(server.folder, "backup.jsonl");
+    expect(statSync(file).mode & 0o077).toBe(0);
+
+    expect(await cli(copy, "import", file)).toMatchObject({ code: 0 });
+    const log = await auditLog(writer.at(copy.url));
+    expect(log.length).toBeGreaterThanOrEqual(head_seq);
+    expect(log).toEqual(await writer.get(`events?limit=${log.length}`));
+  },
+);
+
+test("a run that was going at the export ends as abandoned in the copy", async ({ rig }) => {
+  const [server, atServer] = await rig.node({ database: "sqlite", config: model.config() });
+  const script = model.script([() => new Promise(() => {})], "Endless");
+  await atServer.do("create_thread", { thread_id: "t" });
+  await atServer.do("post_message", { thread_id: "t", content: "Endless" });
+  await eventually(() => script.requests[0], "the model request");
+  const copy = await rig.server({ database: "sqlite", config: model.config() });
+  await load(copy, (await cli(server, "export")).stdout);
+  expect((await atServer.at(copy.url).logAfter("run_ended")).at(-1).event.reason).toBe("abandoned");
+});
+
+test("an export can be of one tenant or workspace, and a failed one leaves the last backup alone", async () => {
+  const names = async (...args: string[]) =>
+    (await cli(source, "export", ...args)).stdout.match(/(?<=^\{"workspace":\{"tenant":")\w+/gm);
+  expect(await names("--tenant", "aardvark")).toEqual(["aardvark"]);
+  expect(await names("--tenant", "acme", "--workspace", client.workspace)).toEqual(["acme"]);
+
+  const file = join(source.folder, "last.jsonl");
+  writeFileSync(file, "The last backup");
+  expect(await cli(source, "export", "--workspace", "typo", "-o", file)).toMatchObject({ code: 1 });
+  expect(await artifactr(["export", "--database", `${source.database}.typo`, "-o", file])).toMatchObject({ code: 1 });
+  expect([readFileSync(file, "utf8"), existsSync(`${file}.partial`)]).toEqual(["The last backup", false]);
+});
+
+describe("an import that fails", () => {
+  let target: Server;
+  beforeAll(async () => {
+    target = await shared.server({ database: "postgres" });
+  });
+  const rowsStored = async () => {
+    const counts = "SELECT (SELECT count(*) FROM workspaces) + (SELECT count(*) FROM journal) AS rows";
+    return Number((await query(target.database, counts))[0].rows);
+  };
+  /** The index of the last edit's line. */
+  const at = () => lines.findLastIndex((line) => line.includes('"artifact_changed"'));
+  const changed = (from: string | RegExp, to: string): Json => [
+    lines.with(at(), lines[at()].replace(from, to)),
+    at() + 1,
+  ];
+
+  test.for<[string, () => [string[], number]]>([
+    ["is empty", () => [[], 1]],
+    ["is some other JSON", () => [['{"hello":1}'], 1]],
+    ["has a later format", () => [lines.with(0, '{"format":99}'), 1]],
+    ["is cut between lines", () => [lines.slice(0, -1), lines.length]],
+    ["is cut within a line", () => [[...lines.slice(0, at()), lines[at()].slice(0, 99)], at() + 1]],
+    ["lacks an event", () => [lines.toSpliced(at(), 1), at() + 1]],
+    ["lacks a row that is no event", () => [lines.toSpliced(99, 1), lines.length - 1]],
+    ["repeats an event", () => [lines.toSpliced(at(), 0, lines[at()]), at() + 2]],
+    ["has a patch that does not apply", () => changed('"old":"', '"old":"?')],
+    ["has a stored result that is none", () => changed(/"result":\{.*?\}/, '"result":7')],
+    ["has bytes that are not UTF-8", () => changed('"old":"', '"old":"\uffff')],
+    ["goes on after its end", () => [[...lines, ...lines], lines.length + 1]],
+  ])("on a file that %s names the line and changes nothing", async ([, spoil]) => {
+    const [spoiled, line] = spoil();
+    const bytes = Buffer.from(spoiled.join("\n"));
+    if (bytes.includes("\uffff")) bytes[bytes.indexOf("\uffff")] = 0xff;
+    const { code, stderr } = await load(target, bytes);
+    expect([code, stderr]).toEqual([1, expect.stringMatching(new RegExp(`nothing was imported: line ${line}:`))]);
+    expect(await rowsStored()).toBe(0);
+  });
+
+  test.for(["SIGINT", "SIGTERM"] as const)("on %s while it waits for input leaves nothing", async (signal) => {
+    const before = await rowsStored();
+    const child = spawn(BINARY, ["import", "--database", target.database]);
+    shared.defer(() => child.kill("SIGKILL"));
+    child.stdin.write(`${lines.slice(0, 20).join("\n")}\n`);
+    await eventually(async () => (await rowsStored()) >= before + 3, "the first workspace to be written");
+    expect(await (await client.at(target.url).as("alice", { tenant: "aardvark" })).get("events")).toEqual([]);
+    child.kill(signal);
+    await eventually(() => child.exitCode !== null || child.signalCode, "the import to end");
+    expect(await rowsStored()).toBe(before);
+  });
+
+  test("on a workspace that exists adds none of the others either", async ({ rig }) => {
+    const server = await rig.server({ database: "sqlite" });
+    await client.at(server.url).send(note("mine"));
+    expect((await load(server, lines.join("\n"))).stderr).toMatch(/line \d+: .*already has.*delete it first/);
+    expect((await cli(server, "export")).stderr).toMatch(/\b1 events? of 1 workspace/);
+  });
+});

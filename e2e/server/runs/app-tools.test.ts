@@ -83,8 +83,9 @@ test("a server that goes down fails that call, not the run, and its token is sho
 });
 
 test("a server that is down at start-up stops nothing, and its tools appear once it is up", async () => {
-  await Promise.all([rig.tools.close(), rig.server.kill()]);
-  await rig.server.restart();
+  const config = rig.model.config() + rig.tools.config().replace(/token = .*/, 'token_env = "SHOP_TOKEN"');
+  await rig.tools.close();
+  await rig.restart({ config, env: { SHOP_TOKEN: TOOL_TOKEN } });
   const chat = await rig.chat();
   expect(await chat.turn()).toMatchObject({ status: "completed" });
   await rig.tools.listen();

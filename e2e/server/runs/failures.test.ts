@@ -1,14 +1,9 @@
 import { describe, expect, test } from "vitest";
 import { API_KEY, call, Gate, PROVIDERS } from "../../support/model.ts";
-import { ask, type Rig, useRig } from "./rig.ts";
+import { ask, useRig } from "./rig.ts";
 
 const never = () => new Promise<never>(() => {});
 const hangUp = () => Promise.reject(new Error("no answer"));
-
-async function restartWith(rig: Rig, config: string, env: Record<string, string> = {}) {
-  await rig.server.kill();
-  await rig.server.restart({ config, env });
-}
 
 describe.each(PROVIDERS)("a run with %s fails, and the thread goes on", (provider) => {
   const rig = useRig(provider, "max_retries = 1");
@@ -83,7 +78,7 @@ describe("the key", () => {
   const withKey = (line: string) => rig.model.config().replace(/api_key = .*/, line);
 
   test("that is missing fails the run with its variable's name, and the model is not asked", async () => {
-    await restartWith(rig, withKey('api_key_env = "MODEL_KEY"'), { MODEL_KEY: "" });
+    await rig.restart({ config: withKey('api_key_env = "MODEL_KEY"'), env: { MODEL_KEY: "" } });
     const chat = await rig.chat();
     expect(await chat.turn()).toMatchObject({ reason: "configuration", error: expect.stringContaining("MODEL_KEY") });
     expect(chat.requests).toEqual([]);
@@ -93,14 +88,14 @@ describe("the key", () => {
     ["comes from the variable that is named", 'api_key_env = "MODEL_KEY"', "Bearer named"],
     ["in the provider's usual variable never goes to another server", "", "Bearer none"],
   ])("%s", async (_, line, authorization) => {
-    await restartWith(rig, withKey(line), { MODEL_KEY: "named\n", OPENAI_API_KEY: "usual" });
+    await rig.restart({ config: withKey(line), env: { MODEL_KEY: "named\n", OPENAI_API_KEY: "usual" } });
     const chat = await rig.chat();
     await chat.turn();
     expect(chat.requests[0].headers).toMatchObject({ authorization });
   });
 
   test("in the base URL is shown nowhere when the server hangs up", async () => {
-    await restartWith(rig, rig.model.config("openai", "max_retries = 0").replace("//", "//me:hunter2@"));
+    await rig.restart({ config: rig.model.config("openai", "max_retries = 0").replace("//", "//me:hunter2@") });
     const ended = await (await rig.chat([hangUp])).turn();
     expect(ended.reason).toBe("unreachable");
     expect(ended.error + rig.server.output).not.toContain("hunter2");

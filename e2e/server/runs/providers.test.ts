@@ -140,12 +140,23 @@ describe("Anthropic's thinking", () => {
   test("is not sent to another model", async () => {
     const chat = await rig.chat([[{ thinking: "Hm.", signature: "c2ln" }, call("list_artifacts")]]);
     await chat.turn();
-    await rig.server.kill();
-    await rig.server.restart({ args: ["--model", "anthropic:another"] });
+    await rig.restart({ args: ["--model", "anthropic:another"] });
     await chat.turn();
     expect(chat.requests.slice(1).map(({ body }) => [body.model, JSON.stringify(body).includes("c2ln")])).toEqual([
       ["scripted", true],
       ["another", false],
     ]);
+  });
+});
+
+describe("ollama", () => {
+  const rig = useRig();
+
+  test("is asked in OpenAI's format, needs no key, and gets the reasoning effort", async () => {
+    const config = `[agent]\nprovider = "ollama"\nmodel = "qwen3:4b"\nbase_url = "${rig.model.url}"\nreasoning_effort = "low"`;
+    await rig.restart({ config });
+    const chat = await rig.chat();
+    expect(await chat.turn()).toMatchObject({ status: "completed" });
+    expect(chat.requests).toMatchObject([{ provider: "openai", body: { model: "qwen3:4b", reasoning_effort: "low" } }]);
   });
 });

@@ -1,12 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { eventually } from "../../support/client.ts";
 import { call, Gate } from "../../support/model.ts";
-import { ask, edit, type Rig, read, refund, useRig } from "./rig.ts";
-
-async function crash(rig: Rig) {
-  await rig.server.kill("SIGKILL");
-  await rig.server.restart();
-}
+import { ask, edit, read, refund, useRig } from "./rig.ts";
 
 describe("after kill -9", () => {
   describe("in mid-reply", () => {
@@ -17,14 +12,15 @@ describe("after kill -9", () => {
       await (await chat.as("bob")).post("Mine");
       await chat.client.do("create_thread", { thread_id: "queued" });
       await chat.post("Queued", { thread_id: "queued" });
-      await crash(rig);
+      await rig.restart();
 
       const resume_after_seq = socket.frames.findLast((frame) => frame.type === "event").seq;
       const frames = await (await chat.client.socket({ resume_after_seq })).until(({ event }) => event?.reason);
       expect(frames.at(-1).event).toMatchObject({ type: "run_ended", run_id, status: "failed", reason: "abandoned" });
       const endings = await chat.events("run_ended", 3);
       expect(endings.map(({ status }) => status).sort()).toEqual(["completed", "completed", "failed"]);
-      expect(chat.requests.map(({ last }) => last).sort()).toEqual([
+      const prompts = chat.requests.map(({ messages }) => messages.filter(({ role }) => role === "user"));
+      expect(prompts.map((said) => said.map(({ text }) => text).join("\n\n")).sort()).toEqual([
         "alice: Queued",
         "alice: Start",
         "alice: Start\n\nbob: Mine",
@@ -45,7 +41,7 @@ describe("after kill -9", () => {
         await chat.client.do("answer_deferred", { run_id, tool_call_id, approved: true });
       }
       await rig.tools.gate.reached;
-      await crash(rig);
+      await rig.restart();
 
       expect(await chat.events("run_ended", 1)).toMatchObject([{ reason: "abandoned" }]);
       expect(await chat.turn()).toMatchObject({ status: "completed" });
@@ -63,7 +59,7 @@ describe("after kill -9", () => {
       const chat = await rig.chat([ask(), edit("old", "new")]);
       await chat.create("old");
       const { run_id } = await (await chat.as("bob", { access: "propose" })).pause();
-      await crash(rig);
+      await rig.restart();
       await chat.client.do("answer_deferred", { run_id, tool_call_id: "q", answer: "Yes" });
       expect(await chat.events("run_ended", 1)).toMatchObject([{ run_id, status: "completed" }]);
       expect(await chat.text()).toBe("old");
@@ -75,7 +71,7 @@ describe("after kill -9", () => {
       await chat.create("old");
       await chat.turn("First");
       await chat.edit("old", "new", "Renew");
-      await crash(rig);
+      await rig.restart();
       await chat.turn("Second");
       expect(chat.history()?.slice(0, -1)).toEqual([...(chat.history(1) ?? []), "assistant> Done."]);
       expect(chat.requests[2].last).toContain('version 2:\n- alice changed it: "Renew"');

@@ -3,7 +3,7 @@
 import { afterAll, beforeAll } from "vitest";
 import { Client, eventually, type Json } from "../../support/client.ts";
 import { call, Gate, Model, type Provider, type Reply, type Script } from "../../support/model.ts";
-import { Server } from "../../support/server.ts";
+import { Server, type ServerOptions } from "../../support/server.ts";
 import { ToolServer } from "../../support/tool-server.ts";
 
 export const ask = (question = "Which one?", id = "q") => call("ask_user", { question }, id);
@@ -16,6 +16,12 @@ export class Rig {
   model!: Model;
   tools!: ToolServer;
   server!: Server;
+
+  /** Kills the server with SIGKILL and starts it again. */
+  async restart(changes?: ServerOptions): Promise<void> {
+    await this.server.kill("SIGKILL");
+    await this.server.restart(changes);
+  }
 
   /** Alice in the thread `t` of a new workspace, where the model gives these replies. */
   async chat(replies: Reply[] = [], claims: Json = {}): Promise<Chat> {

@@ -203,11 +203,9 @@ fn replace_all(data: &Value) -> Patch {
 /// Gives ids to what a command creates, so that the view can show it under the id that it will keep.
 pub fn name_new_things(command: &mut Command, entropy: u128) {
     match command {
-        Command::CreateArtifact(create) => {
-            drop(create.artifact_id.get_or_insert_with(|| ArtifactId::generate(entropy)))
-        }
-        Command::CreateThread(create) => drop(create.thread_id.get_or_insert_with(|| ThreadId::generate(entropy))),
-        Command::PostMessage(post) => drop(post.message_id.get_or_insert_with(|| MessageId::generate(entropy))),
+        Command::CreateArtifact(create) => _ = create.artifact_id.get_or_insert_with(|| ArtifactId::generate(entropy)),
+        Command::CreateThread(create) => _ = create.thread_id.get_or_insert_with(|| ThreadId::generate(entropy)),
+        Command::PostMessage(post) => _ = post.message_id.get_or_insert_with(|| MessageId::generate(entropy)),
         Command::ProposeChange(propose) => {
             propose.proposal_id.get_or_insert_with(|| ProposalId::generate(entropy));
             if let Change::CreateArtifact(create) = &mut propose.change {

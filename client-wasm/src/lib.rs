@@ -5,10 +5,11 @@
 
 /// Derives what a type needs to come in from the driver.
 macro_rules! incoming {
-    ($item:item) => {
-        #[derive(Clone, Debug, serde::Deserialize)]
+    ($($item:tt)*) => {
+        #[derive(Clone, Debug, serde::Serialize)]
         #[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
-        $item
+        $($item)*
+        artifactr_core::read_as_object! { $($item)* }
     };
 }
 

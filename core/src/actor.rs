@@ -99,9 +99,8 @@ impl fmt::Display for Actor {
 }
 
 /// How much a caller may do in a workspace. Each level includes those before it.
-#[apply(wire)]
-#[derive(Copy, Default, Eq, PartialOrd, Ord)]
-#[serde(rename_all = "snake_case")]
+#[apply(word)]
+#[derive(Default, Eq, PartialOrd, Ord)]
 pub enum Access {
     Read,
     Propose,

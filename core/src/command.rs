@@ -10,9 +10,9 @@ use crate::{
 
 /// A command's fields: unknown ones are refused, and optional ones may be left out.
 macro_rules! fields {
-    ($(#[$attribute:meta])* pub struct $name:ident $body:tt) => {
+    ($(#[doc = $doc:tt])* pub struct $name:ident $body:tt) => {
         wire! {
-            $(#[$attribute])*
+            $(#[doc = $doc])*
             #[serde(deny_unknown_fields)]
             #[cfg_attr(feature = "typescript", ts(optional_fields = nullable))]
             pub struct $name $body
@@ -169,6 +169,7 @@ pub struct WithdrawProposal {
 /// Opens a thread.
 #[apply(fields)]
 pub struct CreateThread {
+    /// A name of your choice. One is made up if this is left out.
     pub thread_id: Option<ThreadId>,
     pub title: Option<String>,
 }
@@ -198,6 +199,7 @@ pub struct SetFocus {
 #[apply(fields)]
 pub struct PostMessage {
     pub thread_id: ThreadId,
+    /// One is made up if this is left out.
     pub message_id: Option<MessageId>,
     #[serde(deserialize_with = "not_empty")]
     #[cfg_attr(feature = "schema", schemars(length(min = 1)))]
@@ -209,8 +211,11 @@ pub struct PostMessage {
 #[apply(fields)]
 pub struct AnswerDeferred {
     pub run_id: RunId,
+    /// That of one of the run's `pending` requests.
     pub tool_call_id: String,
+    /// For a question, any JSON; for an approval, a reason if you have one.
     pub answer: Option<Value>,
+    /// For an approval.
     pub approved: Option<bool>,
 }
 
@@ -247,9 +252,7 @@ pub enum FeedbackTarget {
 }
 
 /// The kinds of thing that feedback can be about.
-#[apply(wire)]
-#[derive(Copy)]
-#[serde(rename_all = "snake_case")]
+#[apply(word)]
 pub enum TargetKind {
     Artifact,
     Thread,

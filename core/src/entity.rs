@@ -85,9 +85,8 @@ pub struct ProposalPreview {
 }
 
 /// Where a proposal stands.
-#[apply(wire)]
-#[derive(Copy, Default)]
-#[serde(rename_all = "snake_case")]
+#[apply(word)]
+#[derive(Default)]
 pub enum ProposalStatus {
     #[default]
     Pending,
@@ -96,9 +95,7 @@ pub enum ProposalStatus {
 }
 
 /// A reviewer's decision.
-#[apply(wire)]
-#[derive(Copy)]
-#[serde(rename_all = "snake_case")]
+#[apply(word)]
 pub enum Verdict {
     Accept,
     Reject,
@@ -123,9 +120,8 @@ pub struct Thread {
 }
 
 /// In `suggest` mode, agents' changes in a thread become proposals.
-#[apply(wire)]
-#[derive(Copy, Default)]
-#[serde(rename_all = "snake_case")]
+#[apply(word)]
+#[derive(Default)]
 pub enum ThreadMode {
     #[default]
     Edit,
@@ -133,9 +129,8 @@ pub enum ThreadMode {
 }
 
 /// A `message` is for the thread's agent too; a `notice` only informs people.
-#[apply(wire)]
-#[derive(Copy, Default)]
-#[serde(rename_all = "snake_case")]
+#[apply(word)]
+#[derive(Default)]
 pub enum MessageKind {
     #[default]
     Message,
@@ -166,9 +161,7 @@ impl Run {
 }
 
 /// Where a run stands.
-#[apply(wire)]
-#[derive(Copy)]
-#[serde(rename_all = "snake_case")]
+#[apply(word)]
 pub enum RunStatus {
     Running,
     Paused,
@@ -195,9 +188,7 @@ pub struct DeferredRequest {
 }
 
 /// A question takes an `answer`; an approval takes `approved`.
-#[apply(wire)]
-#[derive(Copy)]
-#[serde(rename_all = "snake_case")]
+#[apply(word)]
 pub enum DeferredKind {
     Question,
     Approval,
@@ -214,7 +205,6 @@ pub struct DeferredAnswer {
 /// What one attempt of a run used, up to a pause or its end.
 #[apply(wire)]
 #[derive(Copy, Default)]
-#[serde(default)]
 pub struct Usage {
     pub requests: u64,
     pub input_tokens: u64,

@@ -192,9 +192,7 @@ pub enum Event {
 }
 
 /// Why a run started.
-#[apply(wire)]
-#[derive(Copy)]
-#[serde(rename_all = "snake_case")]
+#[apply(word)]
 pub enum Trigger {
     Message,
     Resume,
@@ -202,9 +200,7 @@ pub enum Trigger {
 }
 
 /// How a tool call ended. `retry` is a refusal that the model can repair.
-#[apply(wire)]
-#[derive(Copy)]
-#[serde(rename_all = "snake_case")]
+#[apply(word)]
 pub enum ToolStatus {
     Ok,
     Error,

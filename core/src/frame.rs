@@ -27,7 +27,6 @@ pub enum ClientFrame {
 /// The first frame of a connection.
 #[apply(wire)]
 #[derive(Default)]
-#[cfg_attr(feature = "typescript", ts(optional_fields = nullable))]
 pub struct Hello {
     pub protocol: String,
     /// Send the events after this one.

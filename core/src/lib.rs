@@ -7,11 +7,22 @@
 /// Derives what every type on the wire needs, so that the JSON, its schema and its TypeScript
 /// declaration cannot disagree.
 macro_rules! wire {
-    ($item:item) => {
-        #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+    (@written $($item:tt)*) => {
+        #[derive(Clone, Debug, PartialEq, serde::Serialize)]
         #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
         #[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
-        $item
+        $($item)*
+    };
+    ($($item:tt)*) => {
+        wire! { @written $($item)* }
+        $crate::read_as_object! { $($item)* }
+    };
+}
+
+/// As [`wire`], for an enum that goes as a string.
+macro_rules! word {
+    ($($item:tt)*) => {
+        wire! { @written #[derive(Copy, serde::Deserialize)] #[serde(rename_all = "snake_case")] $($item)* }
     };
 }
 
@@ -28,6 +39,8 @@ mod live;
 pub mod merge;
 mod outcome;
 mod patch;
+#[doc(hidden)]
+pub mod reading;
 mod rejection;
 pub mod rules;
 mod state;

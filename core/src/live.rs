@@ -48,9 +48,7 @@ pub enum LiveEvent {
 }
 
 /// What a part of a run's output holds.
-#[apply(wire)]
-#[derive(Copy)]
-#[serde(rename_all = "snake_case")]
+#[apply(word)]
 pub enum PartKind {
     Text,
     Thinking,

@@ -47,9 +47,7 @@ pub struct FieldError {
 }
 
 /// The kinds of thing that a rejection can name.
-#[apply(wire)]
-#[derive(Copy)]
-#[serde(rename_all = "snake_case")]
+#[apply(word)]
 pub enum Entity {
     Artifact,
     #[serde(rename = "artifact type")]

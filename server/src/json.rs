@@ -1,6 +1,6 @@
 //! JSON in and out: reading what clients send with errors that name the field, and writing our own types.
 
-use artifactr_core::{Rejection, command, json::oversized_integer};
+use artifactr_core::{Rejection, json::oversized_integer};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -33,11 +33,11 @@ pub(crate) fn check_integers(text: &str) -> Result<(), Rejection> {
 pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Rejection> {
     check_integers(text)?;
     serde_json::from_str(text).or_else(|_| {
-        let value: Value = serde_json::from_str(text).map_err(|error| {
+        let mut value: Value = serde_json::from_str(text).map_err(|error| {
             let hint = if text.contains("\\ud") || text.contains("\\uD") { " (is an emoji cut in half?)" } else { "" };
             Rejection::invalid("body", format!("not valid JSON: {error}{hint}"))
         })?;
-        check_command(&value["command"])?;
+        put_tags_first(&mut value);
         from_value(&value, "")
     })
 }
@@ -59,20 +59,11 @@ fn misread<E: std::fmt::Display>(parent: &str, error: &serde_path_to_error::Erro
     Rejection::invalid(&artifactr_core::json::excerpt(path, 256), error.inner().to_string())
 }
 
-/// Serde loses its way inside a tagged enum, so a command's fields are read again on their own.
-fn check_command(command: &Value) -> Result<(), Rejection> {
-    let Some(mut fields) = command.as_object().cloned() else { return Ok(()) };
-    let Some(Value::String(name)) = fields.remove("type") else { return Ok(()) };
-    let fields = Value::Object(fields);
-    macro_rules! check {
-        ($($type:ident),*) => {$(
-            if stringify!($type).eq_ignore_ascii_case(&name.replace('_', "")) {
-                from_value::<command::$type>(&fields, "command")?;
-            }
-        )*};
+/// A union whose tag is not its first key is read from a copy, which loses the path to a fault.
+fn put_tags_first(value: &mut Value) {
+    if let Value::Object(object) = value {
+        let tag = ["type", "kind"].into_iter().find_map(|tag| object.shift_remove_entry(tag));
+        tag.into_iter().for_each(|(tag, name)| drop(object.shift_insert(0, tag, name)));
+        object.values_mut().for_each(put_tags_first);
     }
-    check!(CreateArtifact, EditArtifact, ArchiveArtifact, RestoreArtifact, ProposeChange, RespondToProposal);
-    check!(WithdrawProposal, CreateThread, RenameThread, SetThreadMode, SetFocus, PostMessage, AnswerDeferred);
-    check!(GiveFeedback, RecordEvent, StopRun, WatchRun);
-    Ok(())
 }

@@ -31,13 +31,7 @@ impl Machine {
             return;
         }
         self.link.heard(now);
-        // Nearly every frame is an event that starts with its type, and reading it as one saves a pass.
-        let frame = if text.starts_with(r#"{"type":"event","#) {
-            serde_json::from_str(text).map(ServerFrame::Event)
-        } else {
-            serde_json::from_str(text)
-        };
-        match frame {
+        match serde_json::from_str(text) {
             Ok(ServerFrame::Welcome(welcome)) => self.welcome(connection, welcome, now),
             _ if self.link.phase == Phase::Opening(connection) => {}
             Ok(ServerFrame::Event(envelope)) => self.event(&envelope, now),

@@ -1,7 +1,9 @@
 //! RFC 6902, with a bound on what a patch can build.
 
-use json_patch::PatchOperation;
-use serde::Deserialize;
+use json_patch::{
+    AddOperation, CopyOperation, MoveOperation, PatchOperation, RemoveOperation, ReplaceOperation, TestOperation,
+    jsonptr::PointerBuf,
+};
 use serde_json::Value;
 
 use super::member;
@@ -14,13 +16,30 @@ pub(super) fn apply(value: &mut Value, ops: &[Object], limits: Option<&Limits>) 
             let (op, path) = (member(raw, "op"), member(raw, "path"));
             Rejection::patch_failed(format!("operation {index} ({op} {path}) failed: {why}"))
         };
-        let op = PatchOperation::deserialize(raw).map_err(|error| failed(&error))?;
+        let op = read(raw).map_err(|error| failed(&error))?;
         if let Some(limits) = limits {
             check_growth(value, &op, limits, &mut copied_bytes)?;
         }
         json_patch::patch_unsafe(value, &[op]).map_err(|error| failed(&error.kind))?;
     }
     Ok(())
+}
+
+fn read(raw: &Object) -> Result<PatchOperation, String> {
+    let pointer = |name: &str| {
+        let pointer = raw.get(name).and_then(Value::as_str).and_then(|text| PointerBuf::parse(text).ok());
+        pointer.ok_or_else(|| format!("`{name}` must be a JSON Pointer, such as /tasks/0"))
+    };
+    let (path, value) = (pointer("path")?, || raw.get("value").cloned().ok_or("`value` is missing"));
+    Ok(match member(raw, "op") {
+        "add" => PatchOperation::Add(AddOperation { path, value: value()? }),
+        "remove" => PatchOperation::Remove(RemoveOperation { path }),
+        "replace" => PatchOperation::Replace(ReplaceOperation { path, value: value()? }),
+        "move" => PatchOperation::Move(MoveOperation { from: pointer("from")?, path }),
+        "copy" => PatchOperation::Copy(CopyOperation { from: pointer("from")?, path }),
+        "test" => PatchOperation::Test(TestOperation { path, value: value()? }),
+        _ => return Err("`op` must be add, remove, replace, move, copy or test".into()),
+    })
 }
 
 /// Refuses an operation before it is applied. Only `copy` makes data that the patch does not

@@ -143,7 +143,8 @@ fn conform(cx: Context, kind: &str, mut value: Value) -> Result<(Data, bool), Re
     Ok((Data::new(value).ok_or_else(|| Rejection::invalid("data", "must be an object"))?, filled))
 }
 
-fn needs_review(cx: Context, kind: &str, thread_id: Option<&ThreadId>) -> Result<bool, Rejection> {
+/// Whether a change to this kind of artifact, made in this thread, becomes a proposal.
+pub fn needs_review(cx: Context, kind: &str, thread_id: Option<&ThreadId>) -> Result<bool, Rejection> {
     let thread = thread_id.map(|id| cx.state.thread(id)).transpose()?;
     let suggesting = thread.is_some_and(|thread| thread.mode == ThreadMode::Suggest);
     // Once a kind is no longer declared its policy is unknown, so agents get the careful one.

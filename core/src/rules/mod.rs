@@ -18,6 +18,7 @@ use serde_json::Value;
 
 pub use self::{
     access::permit,
+    artifacts::needs_review,
     past::{Need, Past, needs},
     proposals::preview,
 };
@@ -39,9 +40,8 @@ pub trait Types {
 }
 
 /// Whether agents' changes to a kind of artifact apply at once or become proposals.
-#[apply(wire)]
-#[derive(Copy, Default)]
-#[serde(rename_all = "snake_case")]
+#[apply(word)]
+#[derive(Default)]
 pub enum WritePolicy {
     #[default]
     Direct,

@@ -23,7 +23,19 @@ export type ActorId = string;
 /**
  * Answers a paused run's question, or decides its approval.
  */
-export type AnswerDeferred = { run_id: RunId, tool_call_id: string, answer?: JsonValue | null, approved?: boolean | null, };
+export type AnswerDeferred = { run_id: RunId, 
+/**
+ * That of one of the run's `pending` requests.
+ */
+tool_call_id: string, 
+/**
+ * For a question, any JSON; for an approval, a reason if you have one.
+ */
+answer?: JsonValue | null, 
+/**
+ * For an approval.
+ */
+approved?: boolean | null, };
 
 /**
  * Archives an artifact: it can still be read, and no longer be changed.
@@ -125,7 +137,11 @@ proposal_id?: ProposalId | null, };
 /**
  * Opens a thread.
  */
-export type CreateThread = { thread_id?: ThreadId | null, title?: string | null, };
+export type CreateThread = { 
+/**
+ * A name of your choice. One is made up if this is left out.
+ */
+thread_id?: ThreadId | null, title?: string | null, };
 
 /**
  * An artifact's content: a JSON object, shared between the versions and views that hold it.
@@ -167,7 +183,7 @@ proposal_id?: ProposalId | null,
 /**
  * Carry the edit over changes made since `base_version`, unless they overlap it.
  */
-rebase: boolean, };
+rebase?: boolean, };
 
 /**
  * Something for the driver to do. Paths are relative to the workspace's URL.
@@ -265,7 +281,7 @@ resume_after_seq: number,
 /**
  * The id of the event at `resume_after_seq`. If the log has another there, the client is reset.
  */
-resume_after_id?: EventId | null, 
+resume_after_id: EventId | null, 
 /**
  * Send only what happens from now on.
  */
@@ -273,11 +289,11 @@ from_head: boolean,
 /**
  * Leave out the events of all other threads.
  */
-threads?: Array<ThreadId> | null, 
+threads: Array<ThreadId> | null, 
 /**
  * Used when the upgrade had no `Authorization` header.
  */
-token?: string | null, 
+token: string | null, 
 /**
  * Show and see presence.
  */
@@ -416,7 +432,11 @@ export type PeerId = string;
 /**
  * Posts to a thread. A message starts, steers or resumes a run.
  */
-export type PostMessage = { thread_id: ThreadId, message_id?: MessageId | null, content: string, kind?: MessageKind | null, };
+export type PostMessage = { thread_id: ThreadId, 
+/**
+ * One is made up if this is left out.
+ */
+message_id?: MessageId | null, content: string, kind?: MessageKind | null, };
 
 /**
  * Why something failed.

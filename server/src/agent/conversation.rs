@@ -7,8 +7,12 @@ use serde_json::Value;
 /// One message of the history.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Message {
-    /// What people said, each after their name, and the server's notes on what changed.
+    /// What a person said, after their name.
     User {
+        text: String,
+    },
+    /// The server's notes on what others changed. A model takes them in the user's role.
+    Notes {
         text: String,
     },
     Assistant {
@@ -46,7 +50,7 @@ impl Message {
 
     pub(super) fn bytes(&self) -> usize {
         32 + match self {
-            Self::User { text } | Self::Tool { content: text, .. } => text.len(),
+            Self::User { text } | Self::Notes { text } | Self::Tool { content: text, .. } => text.len(),
             Self::Assistant { text, calls, .. } => {
                 text.len() + calls.iter().map(|call| 64 + call.arguments.len()).sum::<usize>()
             }
@@ -54,7 +58,7 @@ impl Message {
     }
 
     fn is_user(&self) -> bool {
-        matches!(self, Self::User { .. })
+        matches!(self, Self::User { .. } | Self::Notes { .. })
     }
 }
 
@@ -64,13 +68,19 @@ pub(crate) fn fit(mut messages: Vec<Message>, budget: usize) -> Vec<Message> {
     for message in &mut messages {
         let (text, share) = match message {
             Message::User { text } | Message::Assistant { text, .. } => (text, budget / 2),
-            Message::Tool { content, .. } => (content, budget / 4),
+            Message::Tool { content: text, .. } | Message::Notes { text } => (text, budget / 4),
         };
         if text.len() > share {
             *text = excerpt(text, share) + "\n[The rest is left out: it does not fit the context.]";
         }
     }
-    let Some(last_said) = messages.iter().rposition(Message::is_user) else { return messages };
+    let Some(last_said) = messages.iter().rposition(|message| matches!(message, Message::User { .. })) else {
+        return messages;
+    };
+    let turn_start = messages[..last_said]
+        .iter()
+        .rposition(|message| !matches!(message, Message::Notes { .. }))
+        .map_or(0, |before| before + 1);
     let mut excess = messages.iter().map(Message::bytes).sum::<usize>().saturating_sub(budget);
     let mut droppable = |messages: &[Message], starts_unit: fn(&Message) -> bool| {
         let goes = |message: &&Message| {
@@ -80,7 +90,7 @@ pub(crate) fn fit(mut messages: Vec<Message>, budget: usize) -> Vec<Message> {
         };
         messages.iter().take_while(goes).count()
     };
-    let old_turns = droppable(&messages[..last_said], Message::is_user);
+    let old_turns = droppable(&messages[..turn_start], Message::is_user);
     let is_reply = |message: &Message| matches!(message, Message::Assistant { .. });
     let last_reply = messages.iter().rposition(is_reply).unwrap_or(0).max(last_said + 1);
     let old_exchanges = droppable(&messages[last_said + 1..last_reply], is_reply);
@@ -102,7 +112,7 @@ mod tests {
             _ => Message::Tool { call_id: "c".into(), name: "n".into(), content: text() },
         });
         let role = |message: &Message| match message {
-            Message::User { .. } => 'u',
+            Message::User { .. } | Message::Notes { .. } => 'u',
             Message::Assistant { .. } => 'a',
             Message::Tool { .. } => 't',
         };

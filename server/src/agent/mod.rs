@@ -34,6 +34,9 @@ pub const ASK_USER: &str = "ask_user";
 /// The result of an agent's own [interrupt](ToolCall::interrupt) once a person has approved it.
 pub const APPROVED: &str = "Approved.";
 
+/// How the result of a call that a person declined starts. Their reason, if any, follows.
+pub const DECLINED: &str = "A person declined this call, so it was not made.";
+
 /// What answers in a thread.
 #[async_trait]
 pub trait Agent: Send + Sync + 'static {

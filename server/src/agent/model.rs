@@ -9,7 +9,7 @@ use genai::{
     Client, ModelIden, ServiceTarget,
     adapter::AdapterKind,
     chat::{
-        ChatMessage, ChatOptions, ChatRequest, ChatStreamEvent, ContentPart, MessageContent, ReasoningEffort,
+        ChatMessage, ChatOptions, ChatRequest, ChatRole, ChatStreamEvent, ContentPart, MessageContent, ReasoningEffort,
         StopReason, StreamEnd, Tool, ToolResponse,
     },
     resolver::{AuthData, Endpoint},
@@ -138,14 +138,19 @@ impl ModelAgent {
         let mut messages: Vec<ChatMessage> = Vec::new();
         for message in history {
             match (message, messages.last_mut()) {
-                (Message::User { text }, _) => messages.push(ChatMessage::user(text.clone())),
+                // Some models' templates need the roles to alternate.
+                (Message::User { text } | Message::Notes { text }, Some(said)) if said.role == ChatRole::User => {
+                    said.content = format!("{}\n\n{text}", said.content.first_text().unwrap_or_default()).into();
+                }
+                (Message::User { text } | Message::Notes { text }, _) => messages.push(ChatMessage::user(text.clone())),
+                (Message::Assistant { text, calls, .. }, _) if text.trim().is_empty() && calls.is_empty() => {}
                 (Message::Assistant { text, calls, opaque }, _) => {
                     messages.push(self.assistant_message(text, calls, opaque.as_ref()))
                 }
                 (Message::Tool { call_id, name, content }, last) => {
                     let result = ToolResponse::new(call_id, content).with_fn_name(name);
                     // Anthropic wants the results of parallel calls in one message.
-                    match last.filter(|last| last.role == genai::chat::ChatRole::Tool) {
+                    match last.filter(|last| last.role == ChatRole::Tool) {
                         Some(results) => results.content.push(ContentPart::ToolResponse(result)),
                         None => messages.push(result.into()),
                     }
@@ -179,9 +184,9 @@ impl ModelAgent {
         // one, so OpenAI-style calls are read from the raw frames.
         let (frame_sender, mut frames) = mpsc::unbounded_channel();
         let options = self.options.clone().with_raw_frame_fn(move |_, frame| {
-            if frame.data.contains("\"tool_calls\"")
-                || frame.data.contains("\"finish_reason\":\"")
-                || frame.data.contains("\"finish_reason\": \"")
+            if ["\"tool_calls\"", "\"reasoning_details\"", "\"finish_reason\":\"", "\"finish_reason\": \""]
+                .iter()
+                .any(|sign| frame.data.contains(sign))
             {
                 let _ = frame_sender.send(frame.json().unwrap_or_default());
             }
@@ -212,19 +217,20 @@ impl ModelAgent {
                     let arguments = fn_arguments.as_str().map_or_else(|| fn_arguments.to_string(), Into::into);
                     reading.calls.take_so_far(&call_id, &fn_name, &arguments, output)?;
                 }
-                Some(Some(Ok(ChatStreamEvent::End(end)))) => return Ok(self.reply(reading.calls, end)?),
+                Some(Some(Ok(ChatStreamEvent::End(end)))) => return Ok(self.reply(reading, end)?),
                 Some(Some(Err(error))) => return Err(setback(error, output)),
                 // Some servers leave out the closing `[DONE]`. Without a finish reason too, the reply was cut.
                 Some(None) => {
-                    let captured_stop_reason = Some(reading.finish_reason.ok_or_else(Setback::cut_short)?.into());
-                    return Ok(self.reply(reading.calls, StreamEnd { captured_stop_reason, ..StreamEnd::default() })?);
+                    let captured_stop_reason =
+                        Some(reading.finish_reason.take().ok_or_else(Setback::cut_short)?.into());
+                    return Ok(self.reply(reading, StreamEnd { captured_stop_reason, ..StreamEnd::default() })?);
                 }
                 _ => {}
             }
         }
     }
 
-    fn reply(&self, calls: Calls, end: StreamEnd) -> Result<Reply, Failure> {
+    fn reply(&self, reading: Reading, end: StreamEnd) -> Result<Reply, Failure> {
         match end.captured_stop_reason {
             Some(StopReason::MaxTokens(_)) => Err(Failure::new(
                 Reason::OutputLimit,
@@ -235,9 +241,16 @@ impl ModelAgent {
             }
             _ => Ok(()),
         }?;
-        let calls = calls.finish();
+        let calls = reading.calls.finish();
         // Providers need thinking back only beside the tool calls that it led to.
         let mut parts = end.captured_content.map(MessageContent::into_parts).unwrap_or_default();
+        parts.extend(reading.reasoning_details.into_iter().map(|detail| ContentPart::from_custom(detail, None)));
+        for part in &mut parts {
+            // The library cannot read its own JSON for this field, and does not need it back.
+            if let ContentPart::Custom(custom) = part {
+                custom.model_iden = None;
+            }
+        }
         if parts.is_empty() {
             parts.extend(end.captured_reasoning_content.map(ContentPart::ReasoningContent));
         }
@@ -278,6 +291,8 @@ struct Reading {
     calls: Calls,
     has_raw_calls: bool,
     finish_reason: Option<String>,
+    /// Signed or encrypted reasoning, as OpenRouter streams it.
+    reasoning_details: Vec<Value>,
 }
 
 impl Reading {
@@ -287,8 +302,32 @@ impl Reading {
             self.has_raw_calls = true;
             self.calls.take_delta(delta, output)?;
         }
+        for detail in choice["delta"]["reasoning_details"].as_array().into_iter().flatten() {
+            self.take_detail(detail, output)?;
+        }
         if let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
             self.finish_reason = Some(reason.into());
+        }
+        Ok(())
+    }
+
+    /// A block of reasoning comes in pieces that share its `index` and `type`, and its signature covers the whole.
+    fn take_detail(&mut self, piece: &Value, output: &mut Output) -> Result<(), Failure> {
+        output.count(artifactr_core::json::measure(piece).bytes / 8)?;
+        let same = |block: &&mut Value| {
+            block["type"] == piece["type"] && block["index"] == piece["index"] && piece.get("data").is_none()
+        };
+        let Some(block) = self.reasoning_details.last_mut().filter(same).and_then(Value::as_object_mut) else {
+            self.reasoning_details.push(piece.clone());
+            return Ok(());
+        };
+        for (field, value) in piece.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+            match (block.get_mut(field), value) {
+                (Some(Value::String(text)), Value::String(more)) if field == "text" || field == "summary" => {
+                    *text += more
+                }
+                _ => drop(block.insert(field.clone(), value.clone())),
+            }
         }
         Ok(())
     }

@@ -106,8 +106,9 @@ impl Output {
         self.parts.len() - 1
     }
 
-    fn extend(&mut self, index: usize, delta: &str) -> Result<(), Failure> {
-        self.bytes += delta.len();
+    /// Counts bytes of the reply against the size limit.
+    pub(super) fn count(&mut self, bytes: usize) -> Result<(), Failure> {
+        self.bytes += bytes;
         let max_bytes = self.cell.node.limits.max_bytes;
         if self.bytes > max_bytes {
             return Err(Failure::new(
@@ -115,6 +116,11 @@ impl Output {
                 format!("the reply went past the size limit of {max_bytes} bytes"),
             ));
         }
+        Ok(())
+    }
+
+    fn extend(&mut self, index: usize, delta: &str) -> Result<(), Failure> {
+        self.count(delta.len())?;
         let number = self.number(index);
         let Some(part) = self.parts.get_mut(index).filter(|_| !delta.is_empty()) else { return Ok(()) };
         let event = LiveEvent::delta(part.kind, number, delta.into(), part.units);

@@ -99,7 +99,11 @@ impl<'a> Retries<'a> {
             return Ok(());
         }
         if let Some(secret) = self.secret.filter(|secret| !secret.is_empty()) {
-            failure.message = failure.message.replace(secret, "[key]");
+            // A quotation that was cut may end in the key's start.
+            let cut_keys =
+                secret.char_indices().rev().map(|(end, _)| format!("{}…", &secret[..end])).filter(|cut| cut.len() > 6);
+            failure.message =
+                cut_keys.fold(failure.message.replace(secret, "[key]"), |message, cut| message.replace(&cut, "[key]…"));
         }
         Err(failure)
     }

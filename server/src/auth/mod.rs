@@ -60,12 +60,10 @@ impl Caller {
 
     /// The caller as MCP sees them: a person or a backend is there only through an agent.
     pub(crate) fn over_mcp(mut self) -> Self {
-        let agent = |client_id, on_behalf_of| Arc::new(Actor::ExternalAgent { client_id, name: None, on_behalf_of });
         let client_id = self.client_id.clone().or_else(|| "mcp".parse().ok());
-        match (&*self.actor, client_id) {
-            (Actor::User { .. }, Some(client_id)) => self.actor = agent(client_id, Some(self.actor.clone())),
-            (Actor::System { name }, Some(client_id)) => self.actor = agent(name.parse().unwrap_or(client_id), None),
-            _ => {}
+        if let (Actor::User { .. } | Actor::System { .. }, Some(client_id)) = (&*self.actor, client_id) {
+            self.actor =
+                Arc::new(Actor::ExternalAgent { client_id, name: None, on_behalf_of: Some(self.actor.clone()) });
         }
         self
     }

@@ -1,6 +1,11 @@
 //! `artifactr serve`.
 
-use std::{io::Write, net::SocketAddr, path::PathBuf, time::Duration};
+use std::{
+    io::Write,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, ensure};
 use artifactr_core::{Access, Actor};
@@ -43,8 +48,10 @@ impl Serve {
                 agent.map(|agent| agent.setup().with_context(|| config.path.display().to_string())).transpose()?
             }
         };
-        ensure!(self.static_dir.as_ref().is_none_or(|dir| dir.is_dir()), "--static names no folder");
         let tokens = config.tokens()?;
+        if let Some(dir) = &self.static_dir {
+            check_static(dir, config.private_files().into_iter().chain(self.database.file()))?;
+        }
         rlimit::increase_nofile_limit(u64::MAX)?;
         let listener = listen(&self.listen, "--listen").await?;
         let address = listener.local_addr()?;
@@ -69,6 +76,24 @@ impl Serve {
         tracing::info!("stopped");
         Ok(())
     }
+}
+
+/// Anyone can read what is in the folder, so the server's own files must not be.
+fn check_static(dir: &Path, private: impl Iterator<Item = PathBuf>) -> anyhow::Result<()> {
+    let served = dir
+        .canonicalize()
+        .ok()
+        .filter(|dir| dir.is_dir())
+        .with_context(|| format!("--static names {}, which is no folder", dir.display()))?;
+    for file in private {
+        let folder = std::path::absolute(&file)?.parent().and_then(|folder| folder.canonicalize().ok());
+        ensure!(
+            !folder.is_some_and(|folder| folder.starts_with(&served)),
+            "--static would serve {} to anyone; name a folder that holds only public files",
+            file.display()
+        );
+    }
+    Ok(())
 }
 
 /// The backlog is deep because every client reconnects at once after a restart.
@@ -113,9 +138,11 @@ fn serve_metrics(listener: TcpListener) -> anyhow::Result<()> {
             upkeep.run_upkeep();
         }
     });
-    tokio::spawn(
-        axum::serve(listener, Router::new().route("/metrics", get(async move || recorder.render()))).into_future(),
-    );
+    let render = async move || {
+        metrics::gauge!("artifactr_tasks").set(tokio::runtime::Handle::current().metrics().num_alive_tasks() as f64);
+        recorder.render()
+    };
+    tokio::spawn(axum::serve(listener, Router::new().route("/metrics", get(render))).into_future());
     Ok(())
 }
 

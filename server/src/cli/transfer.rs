@@ -129,10 +129,8 @@ impl Delete {
 impl Database {
     /// A mistyped path must not pass for an empty database.
     async fn open_existing(&self, role: Role) -> anyhow::Result<Store> {
-        let file =
-            self.url.parse::<sqlx::sqlite::SqliteConnectOptions>().ok().filter(|_| self.url.starts_with("sqlite:"));
         ensure!(
-            file.is_none_or(|file| file.get_filename().exists()),
+            self.file().is_none_or(|file| file.exists()),
             "there is no database at {}; name it with --database",
             self.url
         );

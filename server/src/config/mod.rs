@@ -79,7 +79,7 @@ impl Config {
             let line = error
                 .span()
                 .map_or(1, |span| 1 + text.as_bytes()[..span.start].iter().filter(|&&byte| byte == b'\n').count());
-            anyhow!("{}:{line}: {}", file.display(), error.message().trim().replace('\n', "; "))
+            anyhow!("{}:{line}: {}", file.display(), without_strings(error.message().trim()).replace('\n', "; "))
         })?;
         Ok(Self { path: file.into(), ..config })
     }
@@ -131,6 +131,11 @@ impl Config {
         jwt.into_iter().try_fold(tokens, Tokens::jwt).with_context(|| self.path.display().to_string())
     }
 
+    /// The files that hold secrets, as far as they exist.
+    pub fn private_files(&self) -> Vec<PathBuf> {
+        [self.path.clone(), self.beside(SECRET_FILE.as_ref())].into_iter().filter(|path| path.exists()).collect()
+    }
+
     fn beside(&self, path: &Path) -> PathBuf {
         self.path.parent().unwrap_or("".as_ref()).join(path)
     }
@@ -156,6 +161,14 @@ impl FixedToken {
     }
 }
 
+/// A string in the wrong place is quoted in the parser's message, and may be a secret.
+fn without_strings(message: &str) -> String {
+    match (message.find("string \""), message.rfind("\", expected")) {
+        (Some(start), Some(end)) if start < end => format!("{}string{}", &message[..start], &message[end + 1..]),
+        _ => message.into(),
+    }
+}
+
 /// A secret that is given in place under `key`, or by the name of an environment variable.
 pub(crate) fn secret(key: &str, value: Option<String>, variable: Option<&str>) -> anyhow::Result<Option<String>> {
     match (value, variable) {
@@ -178,6 +191,7 @@ fn own_secret(path: &Path) -> anyhow::Result<String> {
         written.with_context(|| {
             format!("cannot write {}; run in a folder that you can write to, or configure [auth]", path.display())
         })?;
+        tracing::info!(file = %path.display(), "made a new signing secret; its tokens work only on a server that has this file");
     }
     Ok(files::read_text(path)?.trim().into())
 }

@@ -19,6 +19,7 @@ use super::Watchers;
 /// Past either bound the oldest output is dropped, and a late watcher does without it.
 const MAX_BYTES: usize = 4 << 20;
 const MAX_ITEMS: usize = 256;
+const KEPT_AFTER_CLOSE: Duration = Duration::from_secs(10);
 
 pub(crate) struct LiveRun {
     pub run_id: RunId,
@@ -137,8 +138,14 @@ impl LiveRun {
         self.driven.load(Ordering::Acquire)
     }
 
-    pub(super) fn close(&self) {
+    /// Subscribers that are a little behind still get the output. One that is far behind must not keep it in memory.
+    pub(super) fn close(self: &Arc<Self>) {
         self.closed.cancel();
+        let live = Arc::downgrade(self);
+        tokio::spawn(async move {
+            tokio::time::sleep(KEPT_AFTER_CLOSE).await;
+            live.upgrade().into_iter().for_each(|live| *live.output.lock() = Output::default());
+        });
     }
 
     /// Resolves once the log shows the run paused or ended, whoever did that.

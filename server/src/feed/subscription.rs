@@ -176,7 +176,11 @@ impl Subscription {
             }
             (epoch, head) = self.feed_position();
         }
-        if epoch == self.epoch { Ok(out) } else { Err(Ended::GoingAway) }
+        // What was committed before the end is still delivered.
+        if epoch != self.epoch && self.link.as_ref().is_some_and(|link| link.head_seq == self.seq) {
+            self.follow_chain(&mut out);
+        }
+        if epoch == self.epoch || !out.is_empty() { Ok(out) } else { Err(Ended::GoingAway) }
     }
 
     /// Resolves when there may be something to pull.

@@ -54,18 +54,23 @@ pub(super) async fn follow_events(
         }
         (None, false, seq) => Start::After(seq, position.after_id),
     };
+    let from_head = matches!(start, Start::Head);
     let (welcome, subscription) = opened
         .workspace
         .subscribe(Follow { start, threads: filter.threads(), live: true, presence: position.presence })
         .await?;
     let mut first = Chunks::default();
+    if from_head {
+        // Without a cursor, a client that is cut off before the first event would start from a later head.
+        first.raw(format!("id: {}:{}\n", welcome.head_seq, welcome.head_event_id.as_deref().unwrap_or_default()));
+    }
     first.data(&ServerFrame::Welcome(welcome));
     Ok(event_stream::respond(first, subscription, Frames, &opened.caller))
 }
 
 fn resume_after(last_event_id: &str) -> Option<Start> {
     let (seq, id) = last_event_id.split_once(':')?;
-    Some(Start::After(seq.parse().ok()?, Some(id.parse().ok()?)))
+    Some(Start::After(seq.parse().ok()?, if seq == "0" { None } else { Some(id.parse().ok()?) }))
 }
 
 struct Frames;

@@ -64,7 +64,7 @@ pub(super) async fn brief(
 fn context(cell: &Cell, mode: ThreadMode, focus: &[artifactr_core::ArtifactId]) -> String {
     let mut context = String::from(
         "You work in a shared workspace, where people and other agents edit artifacts (typed JSON documents) while you do. \
-         Several people may write in this thread, and each message starts with its author's name. \
+         Several people may write in this thread, and each message starts with its author's name; yours do not. \
          Read an artifact before you edit it, and keep edits small. If a tool refuses a call, its answer says how to repair it.\n",
     );
     if mode == ThreadMode::Suggest {

@@ -129,20 +129,20 @@ async fn posted_texts(cell: &Cell, seqs: Vec<u64>, budget: usize) -> Result<Hash
 }
 
 /// Puts entries, oldest first, in the order that providers require: each call is followed at once
-/// by its result, and what people say in a row is one message, with the notes first.
+/// by its result. Notes go before the messages that they came with.
 fn converse(entries: impl Iterator<Item = Entry>, posted: &HashMap<u64, String>) -> Vec<Message> {
     let mut messages: Vec<Message> = Vec::new();
     for entry in entries {
-        match (entry, messages.last_mut()) {
-            (Entry::Notes { text }, Some(Message::User { text: said })) => *said = format!("{text}\n{said}"),
-            (Entry::Notes { text }, _) => messages.push(Message::User { text }),
-            (Entry::Posted { seq }, last) => match (posted.get(&seq), last) {
-                (Some(text), Some(Message::User { text: said })) => *said = format!("{said}\n\n{text}"),
-                (Some(text), _) => messages.push(Message::User { text: text.clone() }),
-                (None, _) => messages.clear(),
+        match entry {
+            Entry::Notes { text } => {
+                let said = messages.iter().rev().take_while(|message| matches!(message, Message::User { .. })).count();
+                messages.insert(messages.len() - said, Message::Notes { text });
+            }
+            Entry::Posted { seq } => match posted.get(&seq) {
+                Some(text) => messages.push(Message::User { text: text.clone() }),
+                None => messages.clear(),
             },
-            (Entry::Assistant { text, calls, .. }, _) if text.trim().is_empty() && calls.is_empty() => {}
-            (Entry::Assistant { text, calls, opaque }, _) => {
+            Entry::Assistant { text, calls, opaque } => {
                 let unanswered = |call: &ToolCall| Message::Tool {
                     call_id: call.id.clone(),
                     name: call.name.clone(),
@@ -152,7 +152,7 @@ fn converse(entries: impl Iterator<Item = Entry>, posted: &HashMap<u64, String>)
                 messages.push(Message::Assistant { text, calls, opaque });
                 messages.extend(results);
             }
-            (Entry::Result { call_id: id, content: result }, _) => {
+            Entry::Result { call_id: id, content: result } => {
                 let since_reply =
                     messages.iter_mut().rev().take_while(|message| !matches!(message, Message::Assistant { .. }));
                 for message in since_reply {

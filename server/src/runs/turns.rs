@@ -177,7 +177,9 @@ impl<'a, 'b> AtDesk<'a, 'b> {
             }
             (Plan::Resume, Some(run)) => {
                 self.take_answers(&run);
-                Some((Trigger::Resume, answering_message.map(|message| self.take_one(message)).into_iter().collect()))
+                let mut taken = self.take(planner::steering(&self.desk));
+                taken.extend(answering_message.map(|message| self.take_one(message)));
+                Some((Trigger::Resume, taken))
             }
             _ => None,
         };
@@ -209,7 +211,7 @@ impl<'a, 'b> AtDesk<'a, 'b> {
                     turn.approved.push(id);
                     continue;
                 }
-                _ => format!("A person declined this call, so it was not made. {said}"),
+                _ => format!("{} {said}", crate::agent::DECLINED),
             };
             self.remember(&Entry::Result { call_id: id, content });
         }

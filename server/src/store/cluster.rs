@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use sqlx::postgres::PgListener;
+use sqlx::postgres::{PgListener, PgPoolOptions};
 
 use super::{
     Conn, Store,
@@ -63,7 +63,13 @@ pub(crate) struct Listener(PgListener);
 impl Store {
     pub async fn listen(&self) -> Result<Listener, Outage> {
         let Pool::Postgres(pool) = &self.readers else { return Err(Outage::because("SQLite has no other nodes")) };
-        let mut listener = PgListener::connect_with(pool).await?;
+        // A pool of its own, since a listener that has gone silent never gives its connection back.
+        let own = PgPoolOptions::new()
+            .max_connections(1)
+            .idle_timeout(None)
+            .max_lifetime(None)
+            .connect_lazy_with((*pool.connect_options()).clone());
+        let mut listener = PgListener::connect_with(&own).await?;
         listener.listen(CHANNEL).await?;
         Ok(Listener(listener))
     }

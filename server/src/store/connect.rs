@@ -9,7 +9,7 @@ use anyhow::{Context, bail};
 use sqlx::{
     ConnectOptions, Connection, SqlSafeStr,
     migrate::{MigrateError, Migration, MigrationType, Migrator},
-    postgres::{PgConnectOptions, PgPoolOptions},
+    postgres::{PgConnectOptions, PgConnection, PgPoolOptions},
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
 use tokio::sync::mpsc;
@@ -18,6 +18,8 @@ use super::{Store, append, sql::Pool};
 
 /// Statements differ by their number of rows, and each is prepared once.
 const CACHED_STATEMENTS: usize = 512;
+/// How long a request waits for a connection to PostgreSQL.
+const ANSWER_WITHIN: Duration = Duration::from_secs(3);
 
 /// What a process opens the database for.
 #[derive(Clone, Copy, PartialEq)]
@@ -100,11 +102,22 @@ async fn open_postgres(url: &str) -> anyhow::Result<(Pool, Pool, Option<File>)> 
     transaction.commit().await?;
     conn.close().await?;
 
+    // sqlx pings a connection that comes back, with no time limit: a silent one would keep its place for good.
     let pool = |size| {
-        let pool = PgPoolOptions::new().max_connections(size).acquire_timeout(Duration::from_secs(3));
+        let pool = (PgPoolOptions::new().max_connections(size).acquire_timeout(ANSWER_WITHIN))
+            .test_before_acquire(false)
+            .before_acquire(|conn, meta| Box::pin(is_sound(conn, meta.idle_for > Duration::from_millis(500))))
+            .after_release(|conn, _| Box::pin(is_sound(conn, true)));
         Pool::Postgres(pool.connect_lazy_with(options.clone()))
     };
     Ok((pool(10), pool(6), None))
+}
+
+async fn is_sound(conn: &mut PgConnection, ask: bool) -> sqlx::Result<bool> {
+    if ask {
+        tokio::time::timeout(ANSWER_WITHIN / 2, conn.ping()).await.map_err(|_| sqlx::Error::PoolTimedOut)??;
+    }
+    Ok(true)
 }
 
 fn migrator(first: &'static str) -> Migrator {

@@ -38,6 +38,17 @@ fn tidy(value: &mut Value, schema: &Value, path: &str) -> Result<(), Rejection> 
         *value = serde_json::from_str(text)
             .map_err(|_| Rejection::invalid(path, format!("expected a value of type {expected}, not a string")))?;
     }
+    let (fits, expected) = match schema["type"].as_str() {
+        Some("string") => (value.is_string(), "a string"),
+        Some("integer") => (value.is_u64(), "a whole number, 0 or more"),
+        Some("boolean") => (value.is_boolean(), "true or false"),
+        Some("array") => (value.is_array(), "an array"),
+        Some("object") => (value.is_object(), "an object"),
+        _ => (true, ""),
+    };
+    if !fits {
+        return Err(Rejection::invalid(path, format!("expected {expected}")));
+    }
     match (value, schema["properties"].as_object()) {
         (Value::Array(items), _) => items.iter_mut().try_for_each(|item| tidy(item, &schema["items"], path)),
         (Value::Object(object), Some(properties)) => {

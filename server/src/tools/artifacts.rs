@@ -98,6 +98,7 @@ pub(super) struct ListRevisions {
     artifact_id: ArtifactId,
     /// Start after this version.
     after: Option<u64>,
+    /// The most to return.
     limit: Option<u64>,
 }
 
@@ -161,12 +162,13 @@ impl Call<'_> {
 
     async fn change(&self, change: Change, base: u64, routing: Routing) -> Result<Reply, Error> {
         let artifact_id = change.artifact_id().filter(|_| base > 0).cloned();
-        let command = match routing.propose {
-            Some(true) => {
-                Command::ProposeChange(ProposeChange { proposal_id: None, change, rationale: routing.rationale })
-            }
-            _ => change.into(),
-        };
+        // Only `propose_change` carries a rationale, so it is used for a change that is to be reviewed anyway.
+        let Routing { propose, rationale } = routing;
+        let command =
+            match propose == Some(true) || (rationale.is_some() && self.workspace.would_propose(&change).await?) {
+                true => Command::ProposeChange(ProposeChange { proposal_id: None, change, rationale }),
+                false => change.into(),
+            };
         let outcome = self.execute(command).await?;
         Ok(Reply {
             effect: Some(Effect::Changed { outcome: outcome.clone(), artifact_id, base }),
@@ -178,6 +180,7 @@ impl Call<'_> {
 /// Create an artifact. Its data must fit the JSON Schema of its kind.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Create {
+    /// One of the kinds that this server has.
     kind: String,
     /// The artifact's content.
     data: Data,
@@ -187,7 +190,7 @@ pub(super) struct Create {
     thread_id: Option<ThreadId>,
     /// Ask for review instead of applying it.
     propose: Option<bool>,
-    /// With `propose`: why, for the reviewer.
+    /// If it becomes a proposal: why, for the reviewer.
     rationale: Option<String>,
 }
 
@@ -214,7 +217,7 @@ struct Editing {
     thread_id: Option<ThreadId>,
     /// Ask for review instead of applying it.
     propose: Option<bool>,
-    /// With `propose`: why, for the reviewer.
+    /// If it becomes a proposal: why, for the reviewer.
     rationale: Option<String>,
 }
 
@@ -316,7 +319,7 @@ pub(super) struct Archive {
     thread_id: Option<ThreadId>,
     /// Ask for review instead of applying it.
     propose: Option<bool>,
-    /// With `propose`: why, for the reviewer.
+    /// If it becomes a proposal: why, for the reviewer.
     rationale: Option<String>,
 }
 

@@ -58,7 +58,7 @@ impl Operation for ReadEvents {
     }
 }
 
-/// Read one thread's messages, runs and changes: the last 50 events unless you give `after_seq`, `limit` or `last`.
+/// Read one thread's messages, runs and changes: the last 50 events unless you give `after_seq`, `limit` or `last`. For earlier ones, give the first one's seq as `before_seq`.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ReadThread {
     thread_id: ThreadId,
@@ -121,6 +121,7 @@ impl Operation for WaitForEvents {
         .run(call)
         .await?;
         if reply.text.is_empty() {
+            reply.structured["next"] = after_seq.into();
             reply.more =
                 Some(format!("Nothing has happened yet. To go on waiting, call again with after_seq={after_seq}."));
         }

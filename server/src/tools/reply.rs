@@ -23,7 +23,7 @@ pub(crate) struct Reply {
 
 /// How many items a list has if the caller does not say, and at most.
 pub(crate) fn page_size(limit: Option<u64>) -> u64 {
-    limit.unwrap_or(50).min(1000)
+    limit.unwrap_or(50).clamp(1, 1000)
 }
 
 impl Reply {

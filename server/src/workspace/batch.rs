@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use artifactr_core::{
     Actor, Change, Command, CommandId, Data, Envelope, Event, EventId, Outcome, Rejection, ThreadId,
-    rules::{self, Context, Decision, Need, Past},
+    rules::{self, Decision, Need, Past},
 };
 use serde::{Deserialize, Serialize};
 
@@ -155,19 +155,11 @@ impl<'a> Batch<'a> {
         command: &Arc<Command>,
         past: Past,
     ) -> Result<Result<Decision, Rejection>, Outage> {
-        let (cell, actor, access) = (self.cell.clone(), sender.actor.clone(), sender.access);
-        let is_heavy = self.cost(command) > HEAVY_BYTES;
-        let command = command.clone();
-        let decide = move |state: &artifactr_core::State| {
-            let (types, limits) = (&cell.node.types, &cell.node.limits.core());
-            rules::decide(
-                Context { state, past: &past, types, limits, actor: &actor, access, entropy: &rand::random },
-                &command,
-            )
-        };
-        if !is_heavy {
-            return Ok(decide(&self.loaded.state));
+        if self.cost(command) <= HEAVY_BYTES {
+            return Ok(sender.in_context(&self.cell.node, &self.loaded.state, &past, |cx| rules::decide(cx, command)));
         }
+        let (node, sender, command) = (self.cell.node.clone(), sender.clone(), command.clone());
+        let decide = move |state: &_| sender.in_context(&node, state, &past, |cx| rules::decide(cx, &command));
         let state = std::mem::take(&mut self.loaded.state);
         let decided = tokio::task::spawn_blocking(move || (decide(&state), state)).await;
         let (decision, state) = decided.unwrap_or_else(|error| std::panic::resume_unwind(Box::new(error)));

@@ -17,7 +17,10 @@ mod writer;
 
 use std::{sync::Arc, time::Duration};
 
-use artifactr_core::{Access, Actor, Command, CommandId, CommandResult, Rejection, TenantId, ThreadId, WorkspaceId};
+use artifactr_core::{
+    Access, Actor, Command, CommandId, CommandResult, Rejection, State, TenantId, ThreadId, WorkspaceId,
+    rules::{Context, Past},
+};
 use governor::clock::Clock;
 
 pub(crate) use self::{
@@ -30,7 +33,7 @@ pub(crate) use self::{
     writer::Work,
 };
 pub use self::{queries::*, reads::Listing};
-use crate::{Outage, runs::Claim};
+use crate::{Outage, node::Node, runs::Claim};
 
 /// One caller's handle on one workspace, from [`Server::open`](crate::Server::open).
 #[derive(Clone)]
@@ -52,6 +55,12 @@ pub(crate) struct Sender {
 }
 
 impl Sender {
+    /// Asks the rules something as this sender.
+    fn in_context<T>(&self, node: &Node, state: &State, past: &Past, ask: impl FnOnce(Context) -> T) -> T {
+        let (types, limits) = (&node.types, &node.limits.core());
+        ask(Context { state, past, types, limits, actor: &self.actor, access: self.access, entropy: &rand::random })
+    }
+
     /// What a command's result is stored under.
     fn command_key(&self, command_id: &CommandId) -> String {
         let participant = self.key.split_once('\n').map_or("", |(_, participant)| participant);

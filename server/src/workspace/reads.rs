@@ -117,15 +117,23 @@ impl Workspace {
         let workspace = self.clone();
         let preview = move || {
             let state = &State::from(Snapshot { artifacts: artifact.into_iter().collect(), ..Snapshot::default() });
-            let (node, actor, access) = (&workspace.cell.node, workspace.actor(), workspace.access());
-            let (types, limits) = (&node.types, &node.limits.core());
-            let given = rules::preview(
-                Context { state, past: &past, types, limits, actor, access, entropy: &rand::random },
-                &proposal,
-            );
+            let given =
+                workspace.sender.in_context(&workspace.cell.node, state, &past, |cx| rules::preview(cx, &proposal));
             ProposalPreview { proposal, problem: given.as_ref().err().cloned(), data: given.ok() }
         };
         Ok(tokio::task::spawn_blocking(preview).await.map_err(Outage::new)?)
+    }
+
+    /// Whether this caller's change would become a proposal.
+    pub(crate) async fn would_propose(&self, change: &Change) -> Result<bool, Error> {
+        let state = &self.cell.current().await?.state;
+        let kind = match change {
+            Change::CreateArtifact(create) => Some(&create.kind),
+            other => other.artifact_id().and_then(|id| state.artifacts.get(id)).map(|artifact| &artifact.kind),
+        };
+        let review =
+            |cx: Context| kind.is_some_and(|kind| rules::needs_review(cx, kind, change.thread_id()) == Ok(true));
+        Ok(self.sender.in_context(&self.cell.node, state, &Past::default(), review))
     }
 
     /// Runs, oldest first.

@@ -80,17 +80,14 @@ async fn start(
     let unsupported = |field: &str, why: &str| Err(Rejection::invalid(field, why).into());
     let messages = input.messages.unwrap_or_default();
     if input.tools.is_some_and(|tools| !tools.is_empty()) {
-        return unsupported(
-            "tools",
-            "frontend tools are not supported, as a run outlives any one client; give the server an [[agent.mcp]] instead",
-        );
+        return unsupported("tools", intake::NO_FRONTEND_TOOLS);
     } else if input.context.is_some_and(|context| !context.is_empty()) {
         return unsupported(
             "context",
             "is not supported, as the thread is shared; put it in the message or in an artifact",
         );
     } else if messages.iter().any(|message| matches!(&*message.role, "system" | "developer")) {
-        return unsupported("messages", "system messages are not supported; the agent's instructions are the server's");
+        return unsupported("messages", intake::NO_SYSTEM_MESSAGES);
     }
     let answers = input.resume.into_iter().flatten().map(answer).collect::<Result<_, _>>()?;
     let mut said = messages

@@ -13,6 +13,11 @@ use crate::{Error, EventRange, Follow, Start, Subscription, Workspace, json};
 /// How far back a message that a client sends again is looked for.
 const RECENT_EVENTS: u64 = 1000;
 
+pub(super) const NO_FRONTEND_TOOLS: &str =
+    "frontend tools are not supported, as a run outlives any one client; give the server an [[agent.mcp]] instead";
+pub(super) const NO_SYSTEM_MESSAGES: &str =
+    "system messages are not supported; the agent's instructions are the server's";
+
 /// A person's message, with the client's id for it.
 pub(super) struct Said {
     pub id: String,
@@ -36,25 +41,24 @@ pub(super) async fn take(
     }
     let mut start = None;
     for answer in answers {
-        let run_id = answer.run_id.clone();
-        if workspace.run(&run_id).await?.thread_id != *thread_id {
-            return Err(Rejection::invalid("resume", "answers a run of another thread").into());
-        }
-        let seq = execute(workspace, Command::AnswerDeferred(answer)).await?.seq().unwrap_or(1);
-        start = Some((start.map_or(seq - 1, |(first, _)| first), Goal::Run { run_id, told_by: seq }));
+        let (after, goal) = give(workspace, thread_id, answer).await?;
+        start = Some((start.map_or(after, |(earlier, _)| after.min(earlier)), goal));
     }
-    let answered = start.is_some();
+    let run_goes_on = match &start {
+        Some((_, Goal::Run { run_id, .. })) => workspace.run(run_id).await?.status.is_active(),
+        _ => false,
+    };
     for said in messages {
-        if let Some(Outcome::Recorded { seq: Some(seq), message_id: Some(message_id), run_id, .. }) =
+        let Some(Outcome::Recorded { seq: Some(seq), message_id: Some(message_id), run_id, .. }) =
             post(workspace, thread_id, said).await?
-            && !answered
-        {
-            if run_id.is_none() && !workspace.cell().node.runner.has_agent() {
-                return Err(Rejection::invalid_state(
-                    "the message is recorded, but this server has no agent to answer it; start it with --model",
-                )
-                .into());
-            }
+        else {
+            continue;
+        };
+        if run_id.is_none() && !workspace.cell().node.runner.has_agent() {
+            let message = "the message is recorded, but this server has no agent to answer it; start it with --model";
+            return Err(Rejection::invalid_state(message).into());
+        }
+        if !run_goes_on {
             start = Some((seq, Goal::Message(message_id)));
         }
     }
@@ -66,6 +70,32 @@ pub(super) async fn take(
     };
     let (after, goal) = start.ok_or_else(nothing_new)?;
     follow(workspace, thread_id, after, goal).await
+}
+
+/// Gives an answer, and says from where to tell what follows. If someone else has answered first,
+/// or stopped the run, the client is told what came of that instead.
+async fn give(workspace: &Workspace, thread_id: &ThreadId, answer: AnswerDeferred) -> Result<(u64, Goal), Error> {
+    let run = workspace.run(&answer.run_id).await?;
+    let mut events = workspace
+        .thread_events(thread_id, EventRange { after_seq: Some(run.created_seq), ..EventRange::default() })
+        .await?;
+    let paused_at = loop {
+        let unknown = || Rejection::invalid("resume", "answers nothing that a run of this thread has asked");
+        let envelope =
+            events.try_next().await?.filter(|_| run.thread_id == *thread_id).ok_or_else(unknown)?.envelope()?;
+        if let Event::RunPaused { run_id, requests, .. } = envelope.event
+            && run_id == run.id
+            && requests.iter().any(|request| request.tool_call_id == answer.tool_call_id)
+        {
+            break envelope.seq;
+        }
+    };
+    let is_open = run.unanswered().any(|request| request.tool_call_id == answer.tool_call_id);
+    let after = match execute(workspace, Command::AnswerDeferred(answer)).await {
+        Err(Error::Rejected(Rejection::InvalidState { .. } | Rejection::NotFound { .. })) if !is_open => paused_at,
+        given => given?.seq().map_or(paused_at, |seq| seq - 1),
+    };
+    Ok((after, Goal::Run { run_id: run.id, told_by: paused_at }))
 }
 
 /// Starts telling `goal` from the event after `after`.
@@ -81,7 +111,7 @@ pub(super) async fn follow(
         live: true,
         presence: false,
     };
-    Ok((Story::new(workspace.clone(), thread_id.clone(), after, goal), workspace.subscribe(follow).await?.1))
+    Ok((Story::new(workspace.clone(), thread_id.clone(), after, goal).await?, workspace.subscribe(follow).await?.1))
 }
 
 /// Posts a message, unless it is one that the client got from this thread's history.

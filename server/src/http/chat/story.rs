@@ -72,18 +72,22 @@ pub(super) enum Beat {
 pub(super) struct Narrator {
     /// The current run's parts that have been opened, and whether each still is.
     parts: BTreeMap<u32, (String, PartKind, bool)>,
+    /// What sets the ids of parts apart when a run is told a second time.
+    suffix: String,
 }
 
 impl Narrator {
     pub fn event(&mut self, envelope: Envelope, beats: &mut Vec<Beat>) {
         match envelope.event {
             Event::RunStarted { run_id, message_ids, .. } if !message_ids.is_empty() => {
-                self.parts.clear();
+                *self = Self::default();
                 beats.push(Beat::Reply { id: format!("{run_id}-{}", envelope.seq), run_id });
             }
             Event::MessagePosted { run_id: Some(run_id), message_id, content, part, .. } => {
-                let (id, kind) =
-                    (part.map_or(message_id.to_string(), |part| format!("{run_id}.{part}")), PartKind::Text);
+                let (id, kind) = (
+                    part.map_or(message_id.to_string(), |part| format!("{run_id}.{part}{}", self.suffix)),
+                    PartKind::Text,
+                );
                 if part.is_none_or(|part| self.parts.insert(part, (id.clone(), kind, false)).is_none()) {
                     beats.extend([
                         Beat::Open { id: id.clone(), kind },
@@ -120,7 +124,7 @@ impl Narrator {
             LiveEvent::PartStarted { part, part_kind: kind @ (PartKind::Text | PartKind::Thinking), .. }
                 if self.parts.range(part..).next().is_none() =>
             {
-                let id = format!("{run_id}.{part}");
+                let id = format!("{run_id}.{part}{}", self.suffix);
                 self.parts.insert(part, (id.clone(), kind, true));
                 beats.push(Beat::Open { id, kind });
             }
@@ -157,13 +161,25 @@ pub(super) struct Story {
     started_at: u64,
     /// The last run that was met, and whether it is told.
     judged: Option<(RunId, bool)>,
+    /// How far the log has been told, once the replay is over.
+    caught_up_to: Option<u64>,
     narrator: Narrator,
     pub is_over: bool,
 }
 
 impl Story {
-    pub fn new(workspace: Workspace, thread_id: ThreadId, started_at: u64, goal: Goal) -> Self {
-        Self { workspace, thread_id, goal, started_at, judged: None, narrator: Narrator::default(), is_over: false }
+    pub async fn new(workspace: Workspace, thread_id: ThreadId, started_at: u64, goal: Goal) -> Result<Self, Error> {
+        let mut narrator = Narrator::default();
+        if matches!(goal, Goal::Message(_)) {
+            // A message that steers a run is answered by what is still to be said, under ids of its own.
+            let before = EventRange { before_seq: Some(started_at + 1), last: Some(64), ..EventRange::default() };
+            let mut earlier = workspace.thread_events(&thread_id, before).await?;
+            while let Some(event) = earlier.try_next().await? {
+                narrator.event(event.envelope()?, &mut Vec::new());
+            }
+            narrator.suffix = format!("@{started_at}");
+        }
+        Ok(Self { workspace, thread_id, goal, started_at, judged: None, caught_up_to: None, narrator, is_over: false })
     }
 
     pub async fn take(&mut self, delivery: Delivery) -> Result<Vec<Beat>, Error> {
@@ -174,13 +190,18 @@ impl Story {
                     if !self.is_over {
                         self.event(event.envelope()?, &mut beats).await?;
                     }
+                    self.caught_up_to = self.caught_up_to.and(Some(event.seq));
                 }
+                self.check_still_paused(&mut beats).await?;
             }
             Delivery::Frame(frame) => match *frame {
                 ServerFrame::Live { run_id, event } if self.is_told(&run_id).await? => {
                     self.narrator.live(&run_id, event, &mut beats)
                 }
-                ServerFrame::ReplayComplete { up_to_seq } => self.check_still_paused(up_to_seq, &mut beats).await?,
+                ServerFrame::ReplayComplete { up_to_seq } => {
+                    self.caught_up_to = Some(up_to_seq);
+                    self.check_still_paused(&mut beats).await?;
+                }
                 _ => {}
             },
         }
@@ -254,14 +275,12 @@ impl Story {
     }
 
     /// Answering some of a run's requests leaves it paused on the rest, with no event to say so.
-    async fn check_still_paused(&mut self, seq: u64, beats: &mut Vec<Beat>) -> Result<(), Error> {
-        let Goal::Run { run_id, told_by } = &self.goal else { return Ok(()) };
-        let (thread, run) = (self.workspace.thread(&self.thread_id).await?, self.workspace.run(run_id).await?);
-        if !self.is_over
-            && run.status == RunStatus::Paused
-            && thread.last_seq <= seq.min(*told_by)
-            && thread.run_status == Some(RunStatus::Paused)
-        {
+    async fn check_still_paused(&mut self, beats: &mut Vec<Beat>) -> Result<(), Error> {
+        let (Goal::Run { run_id, .. }, Some(seq), false) = (&self.goal, self.caught_up_to, self.is_over) else {
+            return Ok(());
+        };
+        let (run, thread) = (self.workspace.run(run_id).await?, self.workspace.thread(&self.thread_id).await?);
+        if run.status == RunStatus::Paused && thread.last_seq <= seq {
             self.is_over = true;
             beats.push(Beat::Paused { run_id: run.id.clone(), requests: run.unanswered().cloned().collect() });
         }

@@ -26,6 +26,8 @@ pub struct UiMessage {
 pub(super) struct Chunker {
     /// The calls in the client's current message. A result for any other would make it throw.
     pub calls: HashSet<String>,
+    /// Those of them that the client knows to need an approval.
+    pub asked: HashSet<String>,
     started: bool,
     in_step: bool,
 }
@@ -74,10 +76,14 @@ impl Chunker {
             Beat::Answered { id, answer, approved: None } => {
                 chunks.push(json!({"type": "tool-output-available", "toolCallId": id, "output": answer}))
             }
+            Beat::Answered { id, approved: Some(false), .. } if !self.asked.contains(&id) => {
+                chunks.push(json!({"type": "tool-output-error", "toolCallId": id, "errorText": "Declined."}));
+            }
             Beat::Answered { id, approved: Some(false), .. } => {
                 chunks.push(json!({"type": "tool-output-denied", "toolCallId": id}))
             }
             Beat::Paused { requests, .. } => {
+                self.asked.extend(requests.iter().map(|request| request.tool_call_id.clone()));
                 let approvals = requests.into_iter().filter(|request| {
                     request.kind == DeferredKind::Approval && self.calls.contains(&request.tool_call_id)
                 });

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use artifactr_core::{DeferredKind, Event, Rejection, RunStatus, ThreadId, command::AnswerDeferred};
+use artifactr_core::{Event, Rejection, RunStatus, ThreadId, command::AnswerDeferred};
 use axum::{
     http::{HeaderValue, StatusCode},
     response::{IntoResponse, Response},
@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 pub use super::ui_chunks::UiMessage;
 use super::{
     intake::{self, Said},
-    story::{Goal, Narrator, Story},
+    story::{Beat, Goal, Narrator, Story},
     ui_chunks::Chunker,
 };
 use crate::{
@@ -39,6 +39,9 @@ pub struct ChatRequest {
     message: Option<UiMessage>,
     trigger: Option<String>,
     message_id: Option<String>,
+    /// What some chat UIs add.
+    tools: Option<Value>,
+    system: Option<String>,
 }
 
 /// Send a `useChat` request.
@@ -130,7 +133,7 @@ fn messages_of(events: Listing<crate::StoredEvent>) -> Listing<UiMessage> {
             let mut beats = Vec::new();
             narrator.event(envelope, &mut beats);
             for beat in beats {
-                if let super::story::Beat::Reply { id, .. } = &beat {
+                if let Beat::Reply { id, .. } = &beat {
                     let next = UiMessage { id: id.clone(), role: "assistant".into(), parts: Vec::new(), metadata: json!({}) };
                     chunker = Chunker::default();
                     for message in reply.replace(next).filter(|reply| !reply.parts.is_empty()).into_iter().chain(std::mem::take(&mut meanwhile)) {
@@ -147,7 +150,7 @@ fn messages_of(events: Listing<crate::StoredEvent>) -> Listing<UiMessage> {
 }
 
 async fn start(workspace: &Workspace, request: ChatRequest) -> Result<(UiStream, Subscription), Error> {
-    let ChatRequest { id: thread_id, mut messages, message, trigger, message_id } = request;
+    let ChatRequest { id: thread_id, mut messages, message, trigger, message_id, tools, system } = request;
     messages.extend(message);
     let edits_a_message =
         messages.last().is_some_and(|last| last.role == "user" && Some(&last.id) == message_id.as_ref());
@@ -157,18 +160,23 @@ async fn start(workspace: &Workspace, request: ChatRequest) -> Result<(UiStream,
             "a message cannot be regenerated or edited, as the thread is shared; send a new one",
         )
         .into());
-    } else if messages.iter().any(|message| message.role == "system") {
-        return Err(Rejection::invalid(
-            "messages",
-            "system messages are not supported; the agent's instructions are the server's",
-        )
-        .into());
+    } else if tools.is_some_and(|tools| tools != json!({}) && tools != json!([])) {
+        return Err(Rejection::invalid("tools", intake::NO_FRONTEND_TOOLS).into());
+    } else if system.is_some_and(|system| !system.is_empty()) || messages.iter().any(|message| message.role == "system")
+    {
+        return Err(Rejection::invalid("messages", intake::NO_SYSTEM_MESSAGES).into());
     }
     let mut chunker = Chunker::default();
     let mut answers = Vec::new();
     if let Some(last) = messages.last().filter(|last| last.role == "assistant") {
+        chunker.asked = last
+            .parts
+            .iter()
+            .filter(|part| part.get("approval").is_some())
+            .filter_map(|part| Some(part["toolCallId"].as_str()?.into()))
+            .collect();
         chunker.calls = last.parts.iter().filter_map(|part| Some(part["toolCallId"].as_str()?.into())).collect();
-        answers = answers_in(workspace, &thread_id, &last.parts).await?;
+        answers = answers_in(workspace, &thread_id, last).await?;
     }
     let first_new = messages.iter().rposition(|message| message.role != "user").map_or(0, |last| last + 1);
     let said = messages.drain(first_new..).map(said).collect::<Result<_, _>>()?;
@@ -187,23 +195,29 @@ fn said(UiMessage { id, parts, .. }: UiMessage) -> Result<Said, Rejection> {
     })
 }
 
-/// What a reply's parts say to the requests that the thread's run still waits for.
+/// The answers that a client has put into the last step of a reply.
 async fn answers_in(
     workspace: &Workspace,
     thread_id: &ThreadId,
-    parts: &[Value],
+    reply: &UiMessage,
 ) -> Result<Vec<AnswerDeferred>, Error> {
-    let Some(run_id) = workspace.thread(thread_id).await?.run_id.clone() else { return Ok(Vec::new()) };
-    let run = workspace.run(&run_id).await?;
-    let answers = run.unanswered().filter_map(|request| {
-        let part = parts.iter().find(|part| part["toolCallId"] == *request.tool_call_id)?;
-        let (answer, approved) = match request.kind {
-            DeferredKind::Question => (Some(part.get("output").or(part.get("errorText"))?.clone()), None),
-            DeferredKind::Approval => {
+    let named = reply.metadata["run_id"].as_str().and_then(|id| id.parse().ok());
+    let Some(run_id) = named.or(workspace.thread(thread_id).await?.run_id.clone()) else { return Ok(Vec::new()) };
+    let last_step = reply.parts.rsplit(|part| part["type"] == "step-start").next().unwrap_or_default();
+    let answers = last_step.iter().filter_map(|part| {
+        let (answer, approved) = match part["state"].as_str()? {
+            "approval-responded" => {
                 (part["approval"].get("reason").cloned(), Some(part["approval"]["approved"].as_bool()?))
             }
+            _ if part["type"] == "tool-ask_user" => (Some(part.get("output").or(part.get("errorText"))?.clone()), None),
+            _ => return None,
         };
-        Some(AnswerDeferred { run_id: run_id.clone(), tool_call_id: request.tool_call_id.clone(), answer, approved })
+        Some(AnswerDeferred {
+            run_id: run_id.clone(),
+            tool_call_id: part["toolCallId"].as_str()?.into(),
+            answer,
+            approved,
+        })
     });
     Ok(answers.collect())
 }
@@ -233,7 +247,12 @@ struct UiStream {
 impl Dialect for UiStream {
     async fn translate(&mut self, delivery: Delivery, out: &mut Chunks) -> Result<ControlFlow<()>, Error> {
         for beat in self.story.take(delivery).await? {
-            if !matches!(&beat, super::story::Beat::Changed(envelope) if !self.story.is_from_here(envelope)) {
+            let is_told = match &beat {
+                Beat::Changed(envelope) => self.story.is_from_here(envelope),
+                Beat::Paused { .. } => self.story.is_over,
+                _ => true,
+            };
+            if is_told {
                 self.chunker.chunks(beat).iter().for_each(|chunk| out.data(chunk));
             }
         }

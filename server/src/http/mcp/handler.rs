@@ -1,6 +1,9 @@
 //! The MCP methods.
 
-use std::{collections::HashMap, sync::LazyLock};
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock},
+};
 
 use artifactr_core::{CommandId, Object, WorkspaceId};
 use axum::http::request::Parts;
@@ -10,6 +13,7 @@ use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::*,
     service::{RequestContext, SubscriptionContext},
+    transport::streamable_http_server::session::{SessionId, SessionManager, local::LocalSessionManager},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -48,6 +52,7 @@ struct ListTypes {}
 /// What MCP adds to the arguments of a workspace's tool.
 #[derive(Deserialize, JsonSchema)]
 struct Addressing {
+    /// One from list_workspaces. A new id starts a new workspace.
     workspace_id: WorkspaceId,
     /// Any unique text. A call that is repeated with the same one is applied only once.
     command_id: Option<CommandId>,
@@ -83,12 +88,13 @@ fn addressed(tool: &tools::Tool) -> ToolSpec {
 /// There is one for each 2025 session, and one for each request outside a session.
 pub(super) struct Handler {
     server: Server,
+    sessions: Arc<LocalSessionManager>,
     subscriptions: Mutex<HashMap<String, AbortOnDropHandle<()>>>,
 }
 
 impl Handler {
-    pub fn new(server: Server) -> Self {
-        Self { server, subscriptions: Mutex::default() }
+    pub fn new(server: Server, sessions: Arc<LocalSessionManager>) -> Self {
+        Self { server, sessions, subscriptions: Mutex::default() }
     }
 
     async fn call(
@@ -223,7 +229,8 @@ impl ServerHandler for Handler {
         request: SubscribeRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<(), ErrorData> {
-        let caller = origin(&context)?.1;
+        let (parts, caller) = origin(&context)?;
+        let session = parts.headers.get(super::SESSION_HEADER).and_then(|id| id.to_str().ok()).map(SessionId::from);
         let watchlist = Watchlist::check(&self.server, caller, std::slice::from_ref(&request.uri)).await?;
         let mut subscriptions = self.subscriptions.lock();
         if subscriptions.len() >= resources::MAX_WATCHED {
@@ -232,12 +239,16 @@ impl ServerHandler for Handler {
                 None,
             ));
         }
-        let (peer, expiry) = (context.peer.clone(), caller.expiry());
+        let (peer, expiry, sessions) = (context.peer.clone(), caller.expiry(), self.sessions.clone());
         let watching = tokio::spawn(async move {
             let peer = &peer;
             tokio::select! {
                 () = watchlist.watch(|uri| async move { peer.notify_resource_updated(ResourceUpdatedNotificationParam::new(uri)).await.is_ok() }) => {}
                 () = expiry => {}
+            }
+            // Closing the session is the only way to tell its client that notifications have ended.
+            if let Some(session) = session {
+                let _ = sessions.close_session(&session).await;
             }
         });
         subscriptions.insert(request.uri, AbortOnDropHandle::new(watching));

@@ -67,11 +67,14 @@ pub(super) fn endpoint(server: &Server) -> MethodRouter<Server> {
             .with_cancellation_token(server.node.closing.child_token())
             .with_max_request_body_bytes(server.node.limits.max_bytes)
     };
+    // Tool calls do not pass through a session, so they do not keep it alive.
+    let mut manager = LocalSessionManager::default();
+    manager.session_config.keep_alive = Some(std::time::Duration::from_secs(24 * 3600));
+    let manager = Arc::new(manager);
     let handlers = || {
-        let server = server.clone();
-        move || Ok(Handler::new(server.clone()))
+        let (server, manager) = (server.clone(), manager.clone());
+        move || Ok(Handler::new(server.clone(), manager.clone()))
     };
-    let manager = Arc::new(LocalSessionManager::default());
     let gate = Arc::new(Gate {
         stateless: StreamableHttpService::new(
             handlers(),
@@ -123,6 +126,11 @@ impl Gate {
                     self.sessions.bind(id, &caller).await;
                 }
                 response
+            }
+            "resources/subscribe" | "resources/unsubscribe"
+                if !is_here && session.is_some() && !self.server.node.store.is_shared() =>
+            {
+                return Ok(StatusCode::NOT_FOUND.into_response());
             }
             "resources/subscribe" | "resources/unsubscribe" if !is_here => {
                 let message = "this session is not on this node, so its notifications could not be delivered; \

@@ -6,7 +6,7 @@ use std::{
 };
 
 use artifactr_core::{
-    Command, CommandId, Rejection,
+    Command, CommandId,
     frame::{ClientFrame, CommandFrame, ServerFrame, close},
 };
 use serde::Deserialize;
@@ -97,7 +97,7 @@ impl Session {
         self.heard_at = Instant::now();
         let error = |message: &str, command_id| ServerFrame::Error { message: message.into(), command_id };
         match message {
-            Message::Text(text) => match read_frame(&text) {
+            Message::Text(text) => match json::parse(&text) {
                 Ok(ClientFrame::Command(CommandFrame { command_id, command })) => {
                     let is_stop = matches!(command, Command::StopRun(_));
                     self.pipeline.send(command, command_id, text.len());
@@ -145,15 +145,6 @@ impl Session {
         }
         out.control(Control::Ping, &[]);
         Ok(())
-    }
-}
-
-/// Nearly every frame is a command that starts with its type, and reading it as one saves a pass.
-fn read_frame(text: &str) -> Result<ClientFrame, Rejection> {
-    if text.starts_with(r#"{"type":"command","#) {
-        json::parse(text).map(ClientFrame::Command)
-    } else {
-        json::parse(text)
     }
 }
 

@@ -1,0 +1,320 @@
+/** Runs the machine: gives it what happens, and does what it asks. */
+
+import { Calls } from "./calls.js";
+import { ArtifactrError, describe, failure, invalid } from "./errors.js";
+import type { Attempted, Effect, Input, JsonValue, Outcome } from "./generated/wire.js";
+import { History } from "./history.js";
+import { Listeners } from "./listeners.js";
+import { createMachine, type Machine } from "./machine.js";
+import { Network } from "./network.js";
+import { type ConnectOptions, checkOptions, DEFAULT_OUTBOX_LIMIT, serverUrl } from "./options.js";
+import { Persistence } from "./persistence.js";
+import type { Platform } from "./platform.js";
+import { Shelf } from "./shelf.js";
+import { CONNECTING } from "./status.js";
+import type { WorkspaceStorage } from "./storage.js";
+import { ask, userOf } from "./token.js";
+import type { Problem, Status } from "./types.js";
+import { View } from "./view.js";
+
+/** Storage that takes longer than this joins in later, so that it cannot keep the client from connecting. */
+const STORAGE_WITHIN_MS = 5000;
+
+/** A call. It is put into words only when its turn comes, since it may build on the view. */
+export interface Request {
+  /** Whether the view shows what the call builds on. If not, the call waits for the workspace to load. */
+  isReady?(): boolean;
+  make(ticket: number): { input: Input; attempted: Attempted | null };
+  isOwn?: boolean;
+}
+
+export class Driver {
+  readonly view = new View();
+  readonly calls = new Calls();
+  readonly changes = new Listeners();
+  readonly history = new History(this.view, (threadId) => this.loadOlder(threadId, true));
+  status = CONNECTING;
+
+  private readonly network: Network;
+  private readonly storage: WorkspaceStorage | null;
+  private machine?: Machine;
+  private persistence?: Persistence;
+  private phase: "idle" | "starting" | "running" | "closed" = "idle";
+  private readonly held: [ticket: number, request: Request][] = [];
+  private presence?: JsonValue;
+  private isFlushDue = false;
+  private wakeTimer?: ReturnType<typeof setTimeout>;
+  private unwatch?: () => void;
+  private closing?: Promise<void>;
+
+  constructor(
+    private readonly options: ConnectOptions,
+    private readonly platform: Platform,
+  ) {
+    this.storage = options.storage === undefined ? platform.storage() : options.storage;
+    this.network = new Network(
+      () => `${serverUrl(options.url)}/v1/workspaces/${encodeURIComponent(options.workspace)}`,
+      platform,
+      {
+        token: () => this.token(),
+        frame: (connection, text) => this.feed((machine) => machine.frame(connection, text)),
+        input: (input) => this.feed((machine) => machine.input(input)),
+      },
+    );
+  }
+
+  start(): void {
+    if (this.phase === "running") this.input({ type: "start" });
+    if (this.phase !== "idle") return;
+    checkOptions(this.options);
+    void this.boot();
+  }
+
+  call(request: Request): Promise<Outcome | null> {
+    const [ticket, promise] = this.calls.open(request.isOwn ?? false);
+    if (this.held.length >= (this.options.outboxLimit ?? DEFAULT_OUTBOX_LIMIT)) {
+      this.refuse(ticket, request, failure("outbox_full", "too many calls wait for the workspace to load"));
+    } else {
+      this.held.push([ticket, request]);
+      this.release();
+    }
+    return promise;
+  }
+
+  loadOlder(thread_id: string, isOwn: boolean): Promise<unknown> {
+    const make = (ticket: number) => ({ input: { type: "load_older", ticket, thread_id } as const, attempted: null });
+    return this.call({ make, isOwn, isReady: () => this.status.loaded });
+  }
+
+  setPresence(data: JsonValue): void {
+    this.presence = data;
+    if (this.phase === "running") this.input({ type: "presence", data });
+  }
+
+  async save(): Promise<void> {
+    await this.persistence?.save();
+  }
+
+  close(): Promise<void> {
+    if (this.phase === "running") this.input({ type: "close" });
+    return this.end({ state: "closed", error: null });
+  }
+
+  async signOut(): Promise<void> {
+    await this.close();
+    if (!this.storage) return;
+    const shelf = this.persistence?.shelf ?? (await this.findShelf(this.storage));
+    this.platform.announceSignOut?.(shelf.account);
+    await shelf.clear();
+  }
+
+  private async boot(): Promise<void> {
+    this.phase = "starting";
+    this.unwatch ??= this.platform.watch?.({
+      resumed: () => this.start(),
+      leaving: () => void this.save(),
+      signedOut: (account) => void this.signedOutElsewhere(account),
+    });
+    if (this.status.error) this.show({ state: "connecting", error: null });
+    try {
+      const machine = await createMachine(this.options, this.platform);
+      if (this.closing) return machine.free();
+      this.machine = machine;
+    } catch (error) {
+      if (this.closing) return;
+      this.phase = "idle";
+      const message = `the client could not start; check its options, and that its wasm is served: ${describe(error)}`;
+      return this.show({ state: "stopped", error: { code: "wasm", message, rejection: null } });
+    }
+    await new Promise<void>((resolve) => {
+      const timer = setTimeout(resolve, STORAGE_WITHIN_MS);
+      void this.openStorage().then(() => resolve(clearTimeout(timer)));
+    });
+    if (this.closing) return;
+    if (this.storage && !this.persistence?.isOpen && !this.status.storage_error) {
+      this.show({ storage_error: "storage, or the `token` function that names its user, has not answered yet" });
+    }
+    this.phase = "running";
+    this.start();
+    if (this.presence !== undefined) this.setPresence(this.presence);
+  }
+
+  private async token(): Promise<string> {
+    const token = await ask(this.options.token).catch((cause) => {
+      throw new Error("the `token` function failed", { cause });
+    });
+    void this.openStorage(token);
+    return token;
+  }
+
+  private async findShelf(storage: WorkspaceStorage, token?: string): Promise<Shelf> {
+    const { options, platform } = this;
+    const user = options.user ?? (await userOf(token ?? (await ask(options.token)), platform.host.crypto));
+    return new Shelf(storage, JSON.stringify([serverUrl(options.url), user]), options);
+  }
+
+  /** Without a token there may be no telling whose storage to open, so each later token is another chance. */
+  private async openStorage(token?: string): Promise<void> {
+    if (!this.storage || this.persistence) return;
+    const storageError = (storage_error: string | null) => {
+      if (storage_error !== this.status.storage_error) this.show({ storage_error });
+    };
+    const shelf = await this.findShelf(this.storage, token).catch((error) =>
+      storageError(`the user is not known; pass \`user\` to open storage without a token: ${describe(error)}`),
+    );
+    if (!shelf || this.persistence || this.closing) return;
+    this.persistence = new Persistence(shelf, {
+      outboxWrites: () => this.machine?.outboxWrites() ?? [],
+      cache: () => this.machine?.cache(),
+      restore: (cache, outbox) => this.input({ type: "restore", cache, outbox }),
+      storageError,
+    });
+    this.persistence.connectionChanged(this.status.state === "online");
+    await this.persistence.tend();
+  }
+
+  private async signedOutElsewhere(account: string): Promise<void> {
+    const shelf = this.persistence?.shelf;
+    if (shelf?.account !== account) return;
+    await this.close();
+    await shelf.clear();
+  }
+
+  /** Gives the machine the calls whose turn has come. */
+  private release(): void {
+    for (let next = this.held[0]; next; next = this.held[0]) {
+      const [ticket, request] = next;
+      const { state, loaded, error } = this.status;
+      const mustWait = this.phase !== "running" || (!loaded && request.isReady?.() === false);
+      if (mustWait && state !== "stopped" && state !== "closed") return;
+      this.held.shift();
+      if (mustWait) this.refuse(ticket, request, error ?? failure("closed", "the client is closed"));
+      else this.submit(ticket, request);
+    }
+  }
+
+  private submit(ticket: number, request: Request): void {
+    let made: ReturnType<Request["make"]> | undefined;
+    try {
+      made = request.make(ticket);
+      this.machine?.input(made.input);
+    } catch (error) {
+      if (error instanceof WebAssembly.RuntimeError) this.crash(error);
+      else this.calls.fail([ticket], made ? invalid(`this cannot be sent: ${describe(error)}`, made.attempted) : error);
+      return;
+    }
+    this.flush();
+  }
+
+  private refuse(ticket: number, request: Request, problem: Problem): void {
+    let attempted: Attempted | null = null;
+    try {
+      attempted = request.make(ticket).attempted;
+    } catch {
+      // An edit of what was never loaded has no data to give back.
+    }
+    this.calls.fail([ticket], new ArtifactrError(problem, attempted));
+  }
+
+  private input(input: Input): void {
+    this.guard((machine) => machine.input(input));
+    this.flush();
+  }
+
+  /** What comes from the network is flushed once a batch. */
+  private feed(give: (machine: Machine) => void): void {
+    this.guard(give);
+    if (this.isFlushDue) return;
+    this.isFlushDue = true;
+    this.platform.soon(() => {
+      this.isFlushDue = false;
+      this.flush();
+    });
+  }
+
+  private flush(): void {
+    let isChanged = false;
+    for (const effect of this.guard((machine) => machine.flush()) ?? []) isChanged = this.apply(effect) || isChanged;
+    // With no storage the writes are only let go of, when there is nothing left in them to serialise.
+    if (!this.storage && this.status.pending === 0) this.machine?.outboxWrites();
+    if (isChanged) this.notify();
+  }
+
+  /** Returns whether subscribers have something new to see. */
+  private apply(effect: Effect): boolean {
+    switch (effect.type) {
+      case "open_socket":
+      case "open_stream":
+      case "send":
+      case "fetch":
+      case "abandon":
+        this.network.apply(effect);
+        return false;
+      case "wake_at":
+        clearTimeout(this.wakeTimer);
+        this.wakeTimer = setTimeout(() => this.input({ type: "wake" }), Math.max(0, effect.at - Date.now()));
+        return false;
+      case "outbox_changed":
+        this.persistence?.outboxChanged();
+        return false;
+      case "cache_changed":
+        this.persistence?.cacheChanged();
+        return false;
+      case "done":
+        this.calls.done(effect.tickets, effect.outcome);
+        return false;
+      case "failed":
+        this.calls.fail(effect.tickets, new ArtifactrError(effect.problem, effect.attempted));
+        return false;
+      case "status":
+        this.status = { ...effect.status, storage_error: this.status.storage_error };
+        return true;
+      default:
+        this.history.notice(effect);
+        this.view.apply(effect);
+        return true;
+    }
+  }
+
+  private show(change: Partial<Status>): void {
+    this.status = { ...this.status, ...change };
+    this.notify();
+  }
+
+  private notify(): void {
+    this.persistence?.connectionChanged(this.status.state === "online");
+    this.changes.emit();
+    this.release();
+    this.history.update(this.status.state === "online");
+  }
+
+  private guard<T>(use: (machine: Machine) => T): T | undefined {
+    try {
+      return this.machine && use(this.machine);
+    } catch (error) {
+      this.crash(error);
+      return undefined;
+    }
+  }
+
+  /** The machine's state cannot be trusted after a trap. What storage holds is left for the next client. */
+  private crash(cause: unknown): void {
+    this.machine = undefined;
+    const error: Problem = { code: "wasm", message: `the client failed: ${describe(cause)}`, rejection: null };
+    void this.end({ state: "stopped", error });
+    this.calls.failAll(new ArtifactrError(error));
+  }
+
+  private end(status: Partial<Status>): Promise<void> {
+    if (this.closing) return this.closing;
+    this.phase = "closed";
+    this.closing = this.persistence?.close() ?? Promise.resolve();
+    clearTimeout(this.wakeTimer);
+    this.network.close();
+    this.unwatch?.();
+    this.machine?.free();
+    this.machine = undefined;
+    this.show({ ...status, retry_at: null });
+    return this.closing;
+  }
+}

@@ -1,0 +1,3 @@
+/** The wasm module. The build writes it. */
+declare const base64: string;
+export default base64;

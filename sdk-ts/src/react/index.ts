@@ -1,0 +1,2 @@
+export * from "./hooks.js";
+export { useWorkspace, WorkspaceProvider, type WorkspaceProviderProps } from "./provider.js";

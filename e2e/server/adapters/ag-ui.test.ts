@@ -236,7 +236,7 @@ describe("an interrupt", () => {
     ["an approval with no verdict", { payload: "yes" }, {}, /takes the payload/],
     ["edited arguments", { payload: { approved: true, editedArgs: {} } }, {}, /editedArgs/],
     ["an unknown id", { interruptId: "other" }, {}, /interruptId/],
-    ["another thread", {}, { threadId: "u" }, /another thread/],
+    ["another thread", {}, { threadId: "u" }, /nothing that a run of this thread has asked/],
     ["too little access", {}, { access: "propose" }, /write/],
   ])("is not answered with %s", async (_, change, { threadId = "t", access }: Json, message) => {
     const { ui, resume } = await paused();

@@ -131,7 +131,8 @@ describe("the agent is sent", () => {
       "assistant: create_artifact",
       "tool: Artifact `d` is at version 1.",
       "assistant: Made.",
-      expect.stringMatching(/bob changed it: "Add B".*alice: Two$/s),
+      expect.stringMatching(/^user: \[Workspace notes.*bob changed it: "Add B"/s),
+      "user: alice: Two",
     ]);
     expect(third.input.messages.slice(0, 3)).toEqual(second.input.messages);
     expect(third.input.threadId).toBe(second.input.threadId);

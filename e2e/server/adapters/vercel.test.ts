@@ -233,6 +233,27 @@ describe("a pause", () => {
     expect(refunds()).toBe(1);
   });
 
+  test.each([
+    ["an approval", "was stopped"],
+    ["an approval", "has nothing more to say"],
+    ["a question", "was stopped"],
+    ["a question", "has nothing more to say"],
+  ])("for %s is answered by one request, not by a loop, if the run %s", async (kind, fate) => {
+    let requests = 0;
+    const counted = (url: string, init: RequestInit) =>
+      ++requests > 2 ? Promise.reject(new Error("The answer was sent again")) : fetch(url, init);
+    const chat = new Chat(await Client.open(app.server.url), [], { fetch: counted });
+    const asked = kind === "a question" ? call("ask_user", { question: "Why?" }) : call("shop__refund", { order: "1" });
+    app.model.script([asked, []]);
+    await chat.sendMessage({ text: "Refund it" });
+    if (fate === "was stopped") await stop(chat.client);
+    const [{ toolCallId, approval }] = chat.parts;
+    if (approval) await chat.addToolApprovalResponse({ id: approval.id, approved: true });
+    else await chat.addToolOutput({ tool: "ask_user", toolCallId, output: "Late" });
+    await eventually(() => requests > 1 && ["ready", "error"].includes(chat.status), "the end of the answer's stream");
+    expect([chat.error, requests]).toEqual([undefined, 2]);
+  });
+
   test("is part of the reply that a reloaded page resumes", async () => {
     const gate = new Gate();
     const { chat, id } = await paused(["Half ", gate, "and half."]);

@@ -109,8 +109,8 @@ function nextStep({ messages, context, resume = [] }) {
     if (role === "tool") results.push(content);
     const answer = resume.find(({ interruptId }) => interruptId === toolCalls[0]?.id);
     if (answer) results.push(answer.payload?.approved ? "approved" : "declined");
-    // What people say follows the server's notes, if there are any, and starts with the author's name.
-    const said = content.replace(/^(\[Workspace notes.*?(\n\n|$))+/s, "").replace(/^.*?: /, "");
+    // The server's notes on what changed are user messages too. A person's start with their name.
+    const said = content.startsWith("[Workspace notes") ? "" : content.replace(/^.*?: /, "");
     // A message that answered a question is also that call's result, and no new request.
     if (role === "user" && said && said !== results.at(-1)) [request, results] = [said.trim(), []];
   }

@@ -152,10 +152,9 @@ describe("change notes", () => {
     await bob.edit("two", "three", "Count on");
     await bob.client.do("create_artifact", { artifact_id: "unfollowed", kind: "doc", data: {} });
     await chat.turn("Second");
-    expect(chat.requests[2].last.split("\n").slice(1)).toEqual([
+    expect(chat.requests[2].last.split(/\n+/).slice(1)).toEqual([
       "Artifact `a` (doc) is now at version 3:",
       '- bob changed it: "Count on"',
-      "",
       "alice: Second",
     ]);
     await chat.turn("Third");

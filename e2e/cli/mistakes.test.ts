@@ -48,8 +48,8 @@ test.for([
   ["--database sqlite://notes.txt", /notes.txt as a database/],
   ["--database sqlite::memory:", /in memory would lose/],
   ["--model qwen3", /PROVIDER:NAME/],
-  ["--static missing", /--static/],
-  ["--static .", /--static/],
+  ["--static missing", /--static names missing/],
+  ["--static .", /--static would serve/],
 ] as const)("serve %s stops with one line that says why", async ([args, says]) => {
   const folder = folderWith({ "notes.txt": "These are notes, and no database. ".repeat(100) });
   expectOneLine(await folder.run("serve", ...args.split(" ")), says);
@@ -77,6 +77,14 @@ test("a second server on the same port or the same file is refused, and the firs
   }
   const client = new Client(url, "w", (await folder.run("token", "--user", "alice")).stdout.trim());
   expect((await client.do("create_thread")).seq).toBe(1);
+});
+
+test("--static is refused for the folder in which the secret is about to be made", async () => {
+  const database = `sqlite://${folderWith().path("elsewhere.db")}`;
+  expectOneLine(
+    await folderWith().run("serve", "--static", ".", "--database", database),
+    /--static .*artifactr.secret/,
+  );
 });
 
 test("token says what to configure when there is no secret to sign with", async () => {

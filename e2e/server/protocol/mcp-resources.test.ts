@@ -134,8 +134,8 @@ describe("a 2025 session", () => {
     const alice = await withDocs("d");
     const { client } = await Mcp.connect("2025", alice);
     const header = { "mcp-session-id": `${client.transport?.sessionId}` };
-    const subscribe = (caller: Client) =>
-      rpc(caller, "resources/subscribe", { uri: uriOf(alice.workspace, "d") }, header);
+    const subscribe = (caller: Client, method = "resources/subscribe", id = "d") =>
+      rpc(caller, method, { uri: uriOf(alice.workspace, id) }, header);
     const request = (caller: Client, method: string) =>
       fetch(`${server.url}/mcp`, { method, headers: { ...caller.headers, ...header, accept: "text/event-stream" } });
     return { alice, subscribe, request };
@@ -151,6 +151,15 @@ describe("a 2025 session", () => {
     const replies = [await subscribe(other), await request(other, "GET"), await request(other, "DELETE")];
     expect(replies.map(({ status }) => status)).toEqual([403, 403, 403]);
     expect((await subscribe(alice)).body.result).toEqual({});
+  });
+
+  test("ends when the token of a subscription expires, so that its client knows", async () => {
+    const { alice, subscribe } = await session();
+    expect((await subscribe(await alice.as("alice", shortLived()))).body.result).toEqual({});
+    await eventually(
+      async () => (await subscribe(alice, "resources/unsubscribe", "other")).body?.result === undefined,
+      "the session's end",
+    );
   });
 
   test("goes on under its caller's next token, until the caller ends it", async () => {

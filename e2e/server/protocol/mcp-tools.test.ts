@@ -87,12 +87,15 @@ describe.for(GENERATIONS)("the %s client", (generation) => {
     ["a person's token", {}, { client_id: "mcp", on_behalf_of: alice }],
     ["a person's token with azp", { azp: "editor" }, { client_id: "editor", on_behalf_of: alice }],
     ["a person's token with client_id", { client_id: "ide" }, { client_id: "ide", on_behalf_of: alice }],
+    ["a backend's token", { kind: "system" }, { client_id: "mcp", on_behalf_of: { kind: "system", name: "alice" } }],
     ["an agent's token", { kind: "external_agent" }, { client_id: "alice", on_behalf_of: null }],
   ] as const)("acts as an external agent with %s, and is told when it only proposed", async ([, claims, actor]) => {
     const { alice, mcp } = await session(claims);
-    const { text, data } = await mcp.call("create_artifact", { kind: "plan", data: {} });
+    const { text, data } = await mcp.call("create_artifact", { kind: "plan", data: {}, rationale: "Why" });
     expect(text).toContain(`proposal \`${data.proposal_id}\``);
-    expect(await alice.get("proposals")).toMatchObject([{ proposed_by: { kind: "external_agent", ...actor } }]);
+    expect(await alice.get("proposals")).toMatchObject([
+      { rationale: "Why", proposed_by: { kind: "external_agent", ...actor } },
+    ]);
   });
 
   test("repeats a call under one command_id with one effect", async () => {
@@ -148,7 +151,11 @@ describe.for(GENERATIONS)("the %s client", (generation) => {
     ["edit_text", { ...text, base_version: 2 }, /version_conflict: .*at version 1/],
     ["edit_text", { ...text, new: 1 }, /new: .*expected a string/],
     ["edit_text", { ...text, summary: 1 }, /summary: .*expected a string/],
-    ["edit_artifact", { artifact_id: "d", base_version: 1, ops: [{ op: "set", path: "/a" }] }, /`set`.*`replace`/],
+    [
+      "edit_artifact",
+      { artifact_id: "d", base_version: 1, ops: [{ op: "set", path: "/a" }] },
+      /\(set \/a\).*add, remove, replace/,
+    ],
     ["set_thread_mode", { thread_id: "t", mode: "fast" }, /mode: .*`edit` or `suggest`/],
     ["give_feedback", { feedback_type: "rating", target: { kind: "turn" } }, /target: .*run_id/],
     ["read_events", { limit: 1, last: 1 }, /last: .*`limit`/],
@@ -209,6 +216,7 @@ describe.for(GENERATIONS)("the %s client", (generation) => {
     const lines = (await mcp.call("read_events")).text.split("\n");
     expect(lines.pop()).toContain("after_seq=50");
     expect(lines.map((line) => JSON.parse(line))).toEqual(await alice.get("events?limit=50"));
+    expect((await mcp.ok("read_events", { limit: 0 })).next).toBe(1);
   });
 
   test("waits for events until one that it follows comes", async () => {
@@ -216,7 +224,7 @@ describe.for(GENERATIONS)("the %s client", (generation) => {
     for (const thread_id of ["mine", "other"]) await alice.do("create_thread", { thread_id });
     const waiting = mcp.ok("wait_for_events", { after_seq: 2, threads: ["mine"], timeout_seconds: 50 });
     const quiet = await mcp.call("wait_for_events", { timeout_seconds: 1 });
-    expect(quiet).toMatchObject({ text: expect.stringContaining("after_seq=2"), data: { items: [] } });
+    expect(quiet).toMatchObject({ text: expect.stringContaining("after_seq=2"), data: { items: [], next: 2 } });
 
     for (const thread_id of ["other", "mine"]) await alice.do("rename_thread", { thread_id, title: "New" });
     expect((await waiting).items).toMatchObject([{ seq: 4, thread_id: "mine" }]);

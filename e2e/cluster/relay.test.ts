@@ -1,7 +1,9 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect } from "vitest";
 import { eventually, type Socket } from "../support/client.ts";
 import { Gate } from "../support/model.ts";
 import type { Link } from "../support/proxy.ts";
+import { createPostgresDatabase } from "../support/server.ts";
 import { follow, note, ofType, startRun, test, upTo } from "./rig.ts";
 
 /** The live text that a socket has had, which must have come with no hole and no repeat. */
@@ -48,16 +50,20 @@ describe.concurrent("between nodes", () => {
   });
 
   test("live output that a node failed to relay is sent again", async ({ rig }) => {
-    const model = await rig.model();
-    const { atA, atB, link } = await rig.pair({ config: model.config(), proxied: true });
-    const [first, last] = [new Gate(), new Gate()];
-    model.script([["one ", first, "two", last]]);
-    const [near, far] = [await follow(atB), await follow(atA)];
-    await startRun(atB, "t", "Go");
+    const [model, database, gate] = [await rig.model(), await createPostgresDatabase(), new Gate()];
+    const link = await rig.proxy(database);
+    const [, client] = await rig.node({ database: link.url, config: model.config() });
+    model.script([["one ", gate, "two", new Gate()]]);
+    const near = await follow(client);
+    await startRun(client, "t", "Go");
+    await gate.reached;
+    const far = await follow(client.at((await rig.server({ database })).url));
     await shows(far, "one ");
     link.refuse();
-    first.open();
+    gate.open();
     await shows(near, "one two");
+    // The batch that holds "two" is given up once its sender has waited 3 s for a connection.
+    await sleep(4000);
     link.heal();
     await shows(far, "one two");
   });

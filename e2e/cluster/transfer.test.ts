@@ -1,4 +1,5 @@
 import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect } from "vitest";
@@ -101,6 +102,20 @@ test("an export can be of one tenant or workspace, and a failed one leaves the l
   expect(await cli(source, "export", "--workspace", "typo", "-o", file)).toMatchObject({ code: 1 });
   expect(await artifactr(["export", "--database", `${source.database}.typo`, "-o", file])).toMatchObject({ code: 1 });
   expect([readFileSync(file, "utf8"), existsSync(`${file}.partial`)]).toEqual(["The last backup", false]);
+});
+
+test("an import from a slow pipe reports its progress", async ({ rig }) => {
+  const child = spawn(BINARY, ["import", "--database", `sqlite://${source.folder}/piped.db`]);
+  rig.defer(() => child.kill("SIGKILL"));
+  let [said, sent] = ["", 0];
+  child.stderr.on("data", (bytes) => (said += bytes));
+  const trickle = () => {
+    child.stdin.write(`${lines[sent++]}\n`);
+    return /read \d+ events? .* so far/.test(said);
+  };
+  await eventually(trickle, "a report");
+  child.stdin.end(lines.slice(sent).join("\n"));
+  expect(await once(child, "close")).toEqual([0, null]);
 });
 
 describe("an import that fails", () => {

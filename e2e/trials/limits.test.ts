@@ -180,6 +180,18 @@ test("runs past a tenant's limit wait their turn, and another tenant's do not", 
   expect(model.requests).toHaveLength(61);
 });
 
+test("a thousand messages may wait for a turn in one thread, and more are refused", async ({ rig }) => {
+  const model = await rig.model();
+  const [, client] = await cappedNode(rig, model.config());
+  model.script([new Gate()]);
+  await startRun(client, "t", "Hold");
+  const socket = await follow(await client.as("bob"));
+  for (const number of upTo(1200)) socket.command({ type: "post_message", thread_id: "t", content: "Hi" }, `${number}`);
+  const results = ofType(await socket.until((frame) => frame.command_id === "1200"), "command_result");
+  expect(results.map(({ ok }) => ok)).toEqual(upTo(1200).map((number) => number <= 1000));
+  expect(results[1000].rejection.message).toContain("1000");
+});
+
 test("idle workspaces past the cache's size are dropped from memory, and load again", async ({ rig }) => {
   const [server, first] = await cappedNode(rig, `[limits]\ncache_bytes = ${MIB}`);
   const clients = [first, ...(await Promise.all(upTo(29).map(() => Client.open(server.url))))];

@@ -3,7 +3,7 @@
 import { randomInt, randomUUID } from "node:crypto";
 import { createDoc, editDoc, note, post, upTo } from "../cluster/rig.ts";
 import type { Client, Json, Socket } from "../support/client.ts";
-import { call, type ModelRequest, type Reply } from "../support/model.ts";
+import { call, type ModelRequest, type Step } from "../support/model.ts";
 
 export interface Sent {
   author: Client;
@@ -14,7 +14,7 @@ export interface Sent {
 const WRITERS = upTo(3).map((number) => `writer-${number}`);
 
 /** The scripted model's side of the load: each prompt gets a tool call, and each result a streamed reply. */
-export const busyAgent: Reply = ({ messages }: ModelRequest) =>
+export const busyAgent = ({ messages }: ModelRequest): Step[] =>
   messages.at(-1)?.role === "tool"
     ? ["Made ", "a ", "note."]
     : ["One moment.", call("create_artifact", { kind: "doc", data: { text: "By the agent" } })];

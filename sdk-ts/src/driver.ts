@@ -1,9 +1,10 @@
 /** Runs the machine: gives it what happens, and does what it asks. */
 
 import { Calls } from "./calls.js";
-import { ArtifactrError, describe, failure, invalid } from "./errors.js";
-import type { Attempted, Effect, Input, JsonValue, Outcome } from "./generated/wire.js";
+import { ArtifactrError, describe } from "./errors.js";
+import type { Effect, Input, JsonValue } from "./generated/wire.js";
 import { History } from "./history.js";
+import { Intake } from "./intake.js";
 import { Listeners } from "./listeners.js";
 import { createMachine, type Machine } from "./machine.js";
 import { Network } from "./network.js";
@@ -20,19 +21,12 @@ import { View } from "./view.js";
 /** Storage that takes longer than this joins in later, so that it cannot keep the client from connecting. */
 const STORAGE_WITHIN_MS = 5000;
 
-/** A call. It is put into words only when its turn comes, since it may build on the view. */
-export interface Request {
-  /** Whether the view shows what the call builds on. If not, the call waits for the workspace to load. */
-  isReady?(): boolean;
-  make(ticket: number): { input: Input; attempted: Attempted | null };
-  isOwn?: boolean;
-}
-
 export class Driver {
   readonly view = new View();
   readonly calls = new Calls();
   readonly changes = new Listeners();
   readonly history = new History(this.view, (threadId) => this.loadOlder(threadId, true));
+  readonly intake: Intake;
   status = CONNECTING;
 
   private readonly network: Network;
@@ -40,7 +34,6 @@ export class Driver {
   private machine?: Machine;
   private persistence?: Persistence;
   private phase: "idle" | "starting" | "running" | "closed" = "idle";
-  private readonly held: [ticket: number, request: Request][] = [];
   private presence?: JsonValue;
   private isFlushDue = false;
   private wakeTimer?: ReturnType<typeof setTimeout>;
@@ -52,6 +45,11 @@ export class Driver {
     private readonly platform: Platform,
   ) {
     this.storage = options.storage === undefined ? platform.storage() : options.storage;
+    this.intake = new Intake(this.calls, options.outboxLimit ?? DEFAULT_OUTBOX_LIMIT, {
+      status: () => this.status,
+      isRunning: () => this.phase === "running",
+      input: (input) => this.input(input),
+    });
     this.network = new Network(
       () => `${serverUrl(options.url)}/v1/workspaces/${encodeURIComponent(options.workspace)}`,
       platform,
@@ -70,20 +68,9 @@ export class Driver {
     void this.boot();
   }
 
-  call(request: Request): Promise<Outcome | null> {
-    const [ticket, promise] = this.calls.open(request.isOwn ?? false);
-    if (this.held.length >= (this.options.outboxLimit ?? DEFAULT_OUTBOX_LIMIT)) {
-      this.refuse(ticket, request, failure("outbox_full", "too many calls wait for the workspace to load"));
-    } else {
-      this.held.push([ticket, request]);
-      this.release();
-    }
-    return promise;
-  }
-
   loadOlder(thread_id: string, isOwn: boolean): Promise<unknown> {
     const make = (ticket: number) => ({ input: { type: "load_older", ticket, thread_id } as const, attempted: null });
-    return this.call({ make, isOwn, isReady: () => this.status.loaded });
+    return this.intake.call({ make, isOwn, isReady: () => this.status.loaded });
   }
 
   setPresence(data: JsonValue): void {
@@ -180,42 +167,6 @@ export class Driver {
     await shelf.clear();
   }
 
-  /** Gives the machine the calls whose turn has come. */
-  private release(): void {
-    for (let next = this.held[0]; next; next = this.held[0]) {
-      const [ticket, request] = next;
-      const { state, loaded, error } = this.status;
-      const mustWait = this.phase !== "running" || (!loaded && request.isReady?.() === false);
-      if (mustWait && state !== "stopped" && state !== "closed") return;
-      this.held.shift();
-      if (mustWait) this.refuse(ticket, request, error ?? failure("closed", "the client is closed"));
-      else this.submit(ticket, request);
-    }
-  }
-
-  private submit(ticket: number, request: Request): void {
-    let made: ReturnType<Request["make"]> | undefined;
-    try {
-      made = request.make(ticket);
-      this.machine?.input(made.input);
-    } catch (error) {
-      if (error instanceof WebAssembly.RuntimeError) this.crash(error);
-      else this.calls.fail([ticket], made ? invalid(`this cannot be sent: ${describe(error)}`, made.attempted) : error);
-      return;
-    }
-    this.flush();
-  }
-
-  private refuse(ticket: number, request: Request, problem: Problem): void {
-    let attempted: Attempted | null = null;
-    try {
-      attempted = request.make(ticket).attempted;
-    } catch {
-      // An edit of what was never loaded has no data to give back.
-    }
-    this.calls.fail([ticket], new ArtifactrError(problem, attempted));
-  }
-
   private input(input: Input): void {
     this.guard((machine) => machine.input(input));
     this.flush();
@@ -284,7 +235,7 @@ export class Driver {
   private notify(): void {
     this.persistence?.connectionChanged(this.status.state === "online");
     this.changes.emit();
-    this.release();
+    this.intake.release();
     this.history.update(this.status.state === "online");
   }
 
@@ -292,6 +243,7 @@ export class Driver {
     try {
       return this.machine && use(this.machine);
     } catch (error) {
+      if (!(error instanceof WebAssembly.RuntimeError)) throw error;
       this.crash(error);
       return undefined;
     }

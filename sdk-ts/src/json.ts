@@ -1,7 +1,8 @@
 import type { JsonValue } from "./generated/wire.js";
 
-/** Deeper than the machine reads, and so the sign of a cycle. */
-const MAX_DEPTH = 128;
+/** Deeper than the server takes, and within what the machine reads. */
+const MAX_DEPTH = 100;
+const HALF_A_PAIR = /\p{Surrogate}/u;
 
 /** Sets an own field, even one that has a setter, as `__proto__` has. */
 export function put(target: object, key: string | number, value: unknown): void {
@@ -24,8 +25,18 @@ export function encode(value: object): string {
   return JSON.stringify(value);
 }
 
+/** A copy that later changes to `value` do not reach. It throws as `encode` does. */
+export function detach<T>(value: T): T {
+  return JSON.parse(encode({ value })).value;
+}
+
+function isUnicode(text: string & { isWellFormed?(): boolean }): boolean {
+  return text.isWellFormed?.() ?? !HALF_A_PAIR.test(text);
+}
+
 function findFault(value: unknown, depth: number): string | undefined {
-  if (value === null || typeof value === "string" || typeof value === "boolean" || Number.isFinite(value)) return;
+  if (typeof value === "string") return isUnicode(value) ? undefined : " is text with half a surrogate pair";
+  if (value === null || typeof value === "boolean" || Number.isFinite(value)) return;
   if (typeof value !== "object") return ` is ${typeof value === "number" ? value : `of type ${typeof value}`}`;
   if (depth > MAX_DEPTH) return " is a cycle or too deep";
   const isArray = Array.isArray(value);
@@ -33,6 +44,7 @@ function findFault(value: unknown, depth: number): string | undefined {
   const tag = Object.prototype.toString.call(value).slice(8, -1);
   if (!isArray && tag !== "Object") return ` is of type ${tag}`;
   for (const key of isArray ? value.keys() : Object.keys(value)) {
+    if (typeof key === "string" && !isUnicode(key)) return " is keyed by text with half a surrogate pair";
     const item: unknown = Reflect.get(value, key);
     const fault = (isArray || item !== undefined) && findFault(item, depth + 1);
     if (fault) return `.${key}${fault}`;

@@ -7,6 +7,8 @@ import type { Shelf } from "./shelf.js";
 const CACHE_AFTER_MS = 2000;
 /** How often to look for orphans while online, and to try again what failed. */
 const TEND_EVERY_MS = 2000;
+/** The first looks come sooner, since the page that this one replaces may be slow to give up its lock. */
+const FIRST_TENDS_MS = [100, 400, 1500];
 
 export interface Persisted {
   outboxWrites(): OutboxWrite[];
@@ -23,6 +25,7 @@ export class Persistence {
   private readonly running = new Set<Promise<void>>();
   private readonly failures = new Map<Job, string>();
   private state: "new" | "open" | "closed" = "new";
+  private tends = 0;
   private isOnline = false;
   private isWriting = false;
   private isOutboxStale = true;
@@ -40,13 +43,15 @@ export class Persistence {
 
   /** Restores what storage holds, and keeps at it if that fails. */
   async tend(): Promise<void> {
-    if (this.state === "new") await this.attempt("open", () => this.open());
-    // An offline client leaves an orphan alone: its tab may be reloading, and should find its work again.
-    else if (this.isOnline) await this.attempt("adopt", () => this.adopt(null));
-    if (this.state === "closed") return;
+    // Later, an offline client leaves an orphan alone: its tab may be reloading, and should find its work again.
+    const mayAdopt = this.isOnline || this.tends <= FIRST_TENDS_MS.length;
+    const isOpening = this.state === "new";
+    if (isOpening) await this.attempt("open", () => this.open());
+    else if (mayAdopt) await this.attempt("adopt", () => this.adopt(null));
+    if (this.state === "closed") return isOpening ? this.shelf.close() : undefined;
     if (this.unwritten.size > 0) this.outboxChanged();
     if (this.failures.has("cache")) this.cacheChanged();
-    this.tendTimer = setTimeout(() => this.tend(), TEND_EVERY_MS);
+    this.tendTimer = setTimeout(() => this.tend(), FIRST_TENDS_MS[this.tends++] ?? TEND_EVERY_MS);
   }
 
   connectionChanged(isOnline: boolean): void {
@@ -70,7 +75,8 @@ export class Persistence {
 
   /** Starts every write that is due without waiting for those under way, and resolves when all have ended. */
   async save(): Promise<void> {
-    if (this.state === "open") void this.writeOutbox();
+    if (!this.isOpen) return;
+    void this.writeOutbox();
     this.writeCache();
     await Promise.all(this.running);
   }

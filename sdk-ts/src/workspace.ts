@@ -5,7 +5,7 @@ import { Driver } from "./driver.js";
 import { ArtifactrError, describe, failure, invalid, notFound } from "./errors.js";
 import type * as wire from "./generated/wire.js";
 import { newId } from "./ids.js";
-import { encode } from "./json.js";
+import { detach } from "./json.js";
 import type { ConnectOptions } from "./options.js";
 import type { Platform } from "./platform.js";
 import type { Artifact, Creation, DefaultKinds, KindOf, Status, ThreadView } from "./types.js";
@@ -106,7 +106,14 @@ export class Workspace<Kinds = DefaultKinds> {
 
   /** Sends any command, through the outbox. */
   send(command: wire.Command): Promise<wire.Outcome> {
-    return this.command(() => command);
+    try {
+      // Its turn may come later, when the caller has put the same objects to another use.
+      const detached = detach(command);
+      return this.command(() => detached);
+    } catch {
+      // It fails again in its turn, which reports it as any other failure.
+      return this.command(() => command);
+    }
   }
 
   create<Kind extends KindOf<Kinds>>(
@@ -134,7 +141,7 @@ export class Workspace<Kinds = DefaultKinds> {
         attempted: { type: "edit", artifact_id: id, base: shown.data, data },
       } as const;
     };
-    return this.driver.call({ make, isReady: () => this.artifact(id) !== undefined });
+    return this.driver.intake.call({ make, isReady: () => this.artifact(id) !== undefined });
   }
 
   archive(id: string, { threadId }: InThread = {}): Promise<wire.Outcome> {
@@ -208,13 +215,11 @@ export class Workspace<Kinds = DefaultKinds> {
 
   /** Shows `data` to the peers, now and after each reconnection. */
   setPresence(data: wire.JsonValue): void {
-    let text: string;
     try {
-      text = encode({ data });
+      this.driver.setPresence(detach(data) ?? null);
     } catch (error) {
       throw invalid(describe(error));
     }
-    this.driver.setPresence(JSON.parse(text).data ?? null);
   }
 
   /** Connects now: at first if `lazy`, in place of a wait, or after a stop. */
@@ -266,6 +271,6 @@ export class Workspace<Kinds = DefaultKinds> {
         attempted: { type: "command", command },
       } as const;
     };
-    return this.driver.call({ make, isReady }) as Promise<wire.Outcome>;
+    return this.driver.intake.call({ make, isReady }) as Promise<wire.Outcome>;
   }
 }

@@ -38,7 +38,7 @@ impl Client {
     }
 
     /// The confirmed state, to store and give back in `restore`.
-    pub fn cache(&self) -> Option<String> {
+    pub fn cache(&mut self) -> Option<String> {
         self.0.cache()
     }
 }

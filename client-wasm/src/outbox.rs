@@ -16,6 +16,9 @@ const MAX_BYTES: usize = 64 << 20;
 #[derive(Default)]
 pub struct Outbox {
     pub entries: Vec<Entry>,
+    /// Each artifact's last confirmed edit, which stays in storage until the cache holds it.
+    /// Otherwise a reload would show the artifact as it was before its author's last words.
+    retired: Vec<Entry>,
     /// The ids whose stored entries are out of date.
     unsaved: Vec<CommandId>,
     /// The answers to callers.
@@ -216,9 +219,19 @@ impl Outbox {
         });
     }
 
+    /// The cache now holds every confirmed edit.
+    pub fn cached(&mut self) {
+        std::mem::take(&mut self.retired).iter().for_each(|entry| self.mark_unsaved(&entry.id));
+    }
+
     pub fn writes(&mut self) -> Vec<OutboxWrite> {
         let write = |id: CommandId| OutboxWrite {
-            entry: self.entries.iter().find(|entry| entry.id == id && !entry.is_stop()).map(to_json),
+            entry: self
+                .entries
+                .iter()
+                .chain(&self.retired)
+                .find(|entry| entry.id == id && !entry.is_stop())
+                .map(to_json),
             id,
         };
         let writes = self.unsaved.iter().cloned().map(write).collect();
@@ -236,8 +249,14 @@ impl Outbox {
     }
 
     fn finish(&mut self, at: usize, outcome: Option<Outcome>) {
-        let tickets = self.remove(at).tickets;
-        self.effects.push(Effect::Done { tickets, outcome });
+        let mut entry = self.remove(at);
+        let is_applied_edit = entry.command().is_none() && matches!(outcome, Some(Outcome::Applied { .. }));
+        self.effects.push(Effect::Done { tickets: std::mem::take(&mut entry.tickets), outcome });
+        if let Some(earlier) = self.retired.iter().position(|earlier| earlier.artifact_id() == entry.artifact_id()) {
+            let earlier = self.retired.remove(earlier);
+            self.mark_unsaved(&earlier.id);
+        }
+        self.retired.extend(is_applied_edit.then_some(entry));
     }
 
     fn remove(&mut self, at: usize) -> Entry {

@@ -53,25 +53,31 @@ pub struct Measure {
     pub bytes: usize,
     /// How many objects and arrays lie inside one another.
     pub depth: usize,
+    /// How many values it holds, itself included. In memory each costs far more than its text.
+    pub values: usize,
 }
 
 /// Measures a value without writing it out.
 pub fn measure(value: &Value) -> Measure {
     let nest = |whole: Measure, (key_bytes, item): (usize, &Value)| {
         let item = measure(item);
-        Measure { bytes: whole.bytes + key_bytes + item.bytes + 1, depth: whole.depth.max(item.depth + 1) }
+        Measure {
+            bytes: whole.bytes + key_bytes + item.bytes + 1,
+            depth: whole.depth.max(item.depth + 1),
+            values: whole.values + item.values,
+        }
     };
-    let brackets = |empty: bool| Measure { bytes: 1 + usize::from(empty), depth: 1 };
+    let brackets = |empty: bool| Measure { bytes: 1 + usize::from(empty), depth: 1, values: 1 };
     match value {
         Value::Array(items) => items.iter().map(|item| (0, item)).fold(brackets(items.is_empty()), nest),
         Value::Object(map) => {
             map.iter().map(|(key, item)| (string_bytes(key) + 1, item)).fold(brackets(map.is_empty()), nest)
         }
-        Value::String(text) => Measure { bytes: string_bytes(text), depth: 0 },
+        Value::String(text) => Measure { bytes: string_bytes(text), depth: 0, values: 1 },
         scalar => {
             let mut counter = Counter(0);
             let _ = serde_json::to_writer(&mut counter, scalar);
-            Measure { bytes: counter.0, depth: 0 }
+            Measure { bytes: counter.0, depth: 0, values: 1 }
         }
     }
 }
@@ -101,32 +107,45 @@ impl io::Write for Counter {
     }
 }
 
-/// Finds an integer in JSON text that does not fit 64 bits. A parser would round it to a double
-/// without a word, and so store a number that nobody sent.
-pub fn oversized_integer(json: &str) -> Option<&str> {
-    let bytes = json.as_bytes();
-    let mut at = 0;
+/// Measures JSON text without parsing it. It fails with the first integer that does not fit 64
+/// bits: a parser would round that to a double without a word, and so store a number that nobody sent.
+pub fn scan(json: &str) -> Result<Measure, &str> {
+    let (bytes, mut at, mut depth) = (json.as_bytes(), 0, 0usize);
+    let mut measure = Measure { bytes: json.len(), depth: 0, values: 1 };
     while let Some(&byte) = bytes.get(at) {
         let start = at;
         at += 1;
-        if byte == b'"' {
-            loop {
-                at += memchr::memchr2(b'"', b'\\', bytes.get(at..)?)? + 1;
-                if bytes[at - 1] == b'"' {
-                    break;
+        match byte {
+            b'"' => at = string_end(bytes, at).unwrap_or(bytes.len()),
+            b'[' | b'{' => {
+                depth += 1;
+                measure.depth = measure.depth.max(depth);
+                measure.values += usize::from(!matches!(bytes.get(at), Some(b']' | b'}')));
+            }
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            b',' => measure.values += 1,
+            b'-' | b'0'..=b'9' => {
+                at += bytes[at..].iter().take_while(|byte| b"0123456789+-.eE".contains(byte)).count();
+                let number = &json[start..at];
+                let whole = number.len() > 18 && !number.contains(['.', 'e', 'E']);
+                if whole && number.parse::<u64>().is_err() && number.parse::<i64>().is_err() {
+                    return Err(number);
                 }
-                at += 1;
             }
-        } else if byte == b'-' || byte.is_ascii_digit() {
-            at += bytes[at..].iter().take_while(|byte| b"0123456789+-.eE".contains(byte)).count();
-            let number = &json[start..at];
-            let whole = number.len() > 18 && !number.contains(['.', 'e', 'E']);
-            if whole && number.parse::<u64>().is_err() && number.parse::<i64>().is_err() {
-                return Some(number);
-            }
+            _ => {}
         }
     }
-    None
+    Ok(measure)
+}
+
+fn string_end(bytes: &[u8], mut at: usize) -> Option<usize> {
+    loop {
+        at += memchr::memchr2(b'"', b'\\', bytes.get(at..)?)? + 1;
+        if bytes[at - 1] == b'"' {
+            return Some(at);
+        }
+        at += 1;
+    }
 }
 
 /// Appends `key` to a JSON Pointer.

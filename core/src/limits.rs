@@ -8,7 +8,7 @@ use crate::{Rejection, json};
 #[apply(wire)]
 #[derive(Copy)]
 pub struct Limits {
-    /// The most bytes in a frame or request body, and in an artifact's data as JSON.
+    /// The most bytes in a frame or request body, and in an artifact's data as JSON. These may hold an eighth as many values.
     pub max_bytes: usize,
     /// The deepest nesting of objects and arrays in a value.
     pub max_depth: usize,
@@ -31,7 +31,28 @@ impl Limits {
     /// As [`check`](Self::check), for a value that has been measured.
     pub fn check_measure(&self, what: &str, measure: json::Measure) -> Result<(), Rejection> {
         self.check_depth(what, measure.depth)?;
-        self.check_bytes(what, measure.bytes)
+        self.check_bytes(what, measure.bytes)?;
+        self.check_values(what, measure.values)
+    }
+
+    /// Refuses a frame or a body that would cost too much to parse, or would not parse exactly.
+    /// Its depth may be a little more than data's, for the levels that wrap the data.
+    pub fn check_text(&self, what: &str, text: &str) -> Result<(), Rejection> {
+        const WRAPPING: usize = 12;
+        let measure = json::scan(text).map_err(|number| {
+            let number = json::excerpt(number, 40);
+            Rejection::invalid(what, format!("the integer {number} does not fit 64 bits; send it as a string"))
+        })?;
+        self.check_depth(what, measure.depth.saturating_sub(WRAPPING))?;
+        self.check_values(what, measure.values)
+    }
+
+    pub(crate) fn check_values(&self, what: &str, values: usize) -> Result<(), Rejection> {
+        let limit = self.max_bytes / 8;
+        if values > limit {
+            return Err(Rejection::invalid(what, format!("is over the size limit of {limit} values")));
+        }
+        Ok(())
     }
 
     /// Refuses a size past `max_bytes`.

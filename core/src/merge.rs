@@ -27,8 +27,7 @@ pub fn three_way(base: &Value, mine: &Value, theirs: &Value) -> Option<Value> {
 
 fn objects(base: &Object, mine: &Object, theirs: &Object) -> Option<Object> {
     let mut merged = Object::new();
-    let only_mine = mine.keys().filter(|key| !theirs.contains_key(*key));
-    for key in theirs.keys().chain(only_mine) {
+    for key in theirs.keys().chain(mine.keys().chain(base.keys()).filter(|key| !theirs.contains_key(*key))) {
         let value = match (base.get(key), mine.get(key), theirs.get(key)) {
             (Some(base), Some(mine), Some(theirs)) => Some(three_way(base, mine, theirs)?),
             (base, mine, theirs) if mine == base => theirs.cloned(),

@@ -1,6 +1,6 @@
 //! JSON in and out: reading what clients send with errors that name the field, and writing our own types.
 
-use artifactr_core::{Rejection, json::oversized_integer};
+use artifactr_core::{Limits, Rejection};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -21,17 +21,9 @@ pub(crate) fn name_of(variant: &impl Serialize) -> String {
     to_value(variant).as_str().unwrap_or_default().into()
 }
 
-/// Refuses JSON text with an integer that would be rounded.
-pub(crate) fn check_integers(text: &str) -> Result<(), Rejection> {
-    oversized_integer(text).map_or(Ok(()), |number| {
-        let number = artifactr_core::json::excerpt(number, 40);
-        Err(Rejection::invalid("body", format!("the integer {number} does not fit 64 bits; send it as a string")))
-    })
-}
-
 /// Reads a frame or a request's body. Only a failure pays for finding out where it lies.
-pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Rejection> {
-    check_integers(text)?;
+pub(crate) fn parse<T: DeserializeOwned>(text: &str, limits: &Limits) -> Result<T, Rejection> {
+    limits.check_text("body", text)?;
     serde_json::from_str(text).or_else(|_| {
         let mut value: Value = serde_json::from_str(text).map_err(|error| {
             let hint = if text.contains("\\ud") || text.contains("\\uD") { " (is an emoji cut in half?)" } else { "" };

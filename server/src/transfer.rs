@@ -101,7 +101,7 @@ pub(crate) async fn export(
 /// open them, and are all named in one transaction at the end.
 pub(crate) async fn import(
     store: &Store,
-    input: impl BufRead,
+    input: impl BufRead + Send + 'static,
     report: impl FnMut(&Progress),
     interrupted: impl Future<Output = ()>,
 ) -> anyhow::Result<Progress> {
@@ -149,9 +149,16 @@ struct Piece {
 }
 
 impl Import<'_> {
-    async fn read(&mut self, input: impl BufRead, mut report: impl FnMut(&Progress)) -> anyhow::Result<()> {
-        let (mut ended, mut last) = (false, 0);
-        for (number, line) in (1..).zip(input.lines()) {
+    async fn read(
+        &mut self,
+        input: impl BufRead + Send + 'static,
+        mut report: impl FnMut(&Progress),
+    ) -> anyhow::Result<()> {
+        let (mut ended, mut last) = (false, 0u64);
+        // On a thread of its own, so that waiting for input cannot keep an interruption out.
+        let (sender, mut lines) = tokio::sync::mpsc::channel(32);
+        std::thread::spawn(move || (1..).zip(input.lines()).try_for_each(|line| sender.blocking_send(line)).is_ok());
+        while let Some((number, line)) = lines.recv().await {
             let taken = async {
                 let line = line?;
                 match line.trim_start_matches('\u{feff}').trim() {

@@ -139,9 +139,11 @@ impl Machine {
         self.outbox.writes()
     }
 
-    /// The confirmed state, for [`Input::Restore`].
-    pub fn cache(&self) -> Option<String> {
-        Some(self.replica.to_cache(self.options.threads.clone(), self.me.clone().filter(|_| self.resumable)?))
+    /// The confirmed state, for [`Input::Restore`]. Store it before the next outbox writes, which count on it.
+    pub fn cache(&mut self) -> Option<String> {
+        let me = self.me.clone().filter(|_| self.resumable)?;
+        self.outbox.cached();
+        Some(self.replica.to_cache(self.options.threads.clone(), me))
     }
 
     fn restore(&mut self, cache: Option<&str>, outbox: &[String]) {

@@ -14,7 +14,7 @@ pub(crate) struct Hunk {
 
 /// Past this many tokens, a changed stretch counts as replaced whole. That bounds the time a diff
 /// takes, and errs towards a conflict.
-const MAX_TOKENS: usize = 200_000;
+const MAX_TOKENS: usize = 1_000_000;
 
 /// The hunks between two texts, as byte ranges of whole words. Lines are compared first, so that
 /// the work on words is in proportion to what changed.

@@ -10,7 +10,7 @@ use super::member;
 use crate::{Limits, Object, Rejection, json::measure};
 
 pub(super) fn apply(value: &mut Value, ops: &[Object], limits: Option<&Limits>) -> Result<(), Rejection> {
-    let mut copied_bytes = 0;
+    let mut copied = (0, 0);
     for (index, raw) in ops.iter().enumerate() {
         let failed = |why: &dyn std::fmt::Display| {
             let (op, path) = (member(raw, "op"), member(raw, "path"));
@@ -18,7 +18,7 @@ pub(super) fn apply(value: &mut Value, ops: &[Object], limits: Option<&Limits>) 
         };
         let op = read(raw).map_err(|error| failed(&error))?;
         if let Some(limits) = limits {
-            check_growth(value, &op, limits, &mut copied_bytes)?;
+            check_growth(value, &op, limits, &mut copied)?;
         }
         json_patch::patch_unsafe(value, &[op]).map_err(|error| failed(&error.kind))?;
     }
@@ -44,7 +44,12 @@ fn read(raw: &Object) -> Result<PatchOperation, String> {
 
 /// Refuses an operation before it is applied. Only `copy` makes data that the patch does not
 /// hold, so a budget for copies bounds memory and time whatever their number.
-fn check_growth(value: &Value, op: &PatchOperation, limits: &Limits, copied: &mut usize) -> Result<(), Rejection> {
+fn check_growth(
+    value: &Value,
+    op: &PatchOperation,
+    limits: &Limits,
+    copied: &mut (usize, usize),
+) -> Result<(), Rejection> {
     let (placed, from_data) = match op {
         PatchOperation::Add(add) => (Some(&add.value), false),
         PatchOperation::Replace(replace) => (Some(&replace.value), false),
@@ -54,8 +59,9 @@ fn check_growth(value: &Value, op: &PatchOperation, limits: &Limits, copied: &mu
     };
     let Some(placed) = placed.map(measure) else { return Ok(()) };
     if from_data {
-        *copied += placed.bytes;
-        limits.check_bytes("what the patch copies", *copied)?;
+        *copied = (copied.0 + placed.bytes, copied.1 + placed.values);
+        limits.check_bytes("what the patch copies", copied.0)?;
+        limits.check_values("what the patch copies", copied.1)?;
     }
     limits.check_depth("data", op.path().count() + placed.depth)
 }

@@ -49,9 +49,15 @@ impl Token {
             (_, Some(client_id), _) => Actor::ExternalAgent { client_id, name, on_behalf_of: None },
             (.., system) => Actor::System { name: system.as_deref().unwrap_or_default().into() },
         };
-        let jwt = config
-            .load()?
-            .tokens()?
+        let mut config = config.load()?;
+        let (files_before, tokens) = (config.private_files(), config.tokens()?);
+        if let Some(secret) = config.private_files().iter().find(|file| !files_before.contains(file)) {
+            eprintln!(
+                "made the signing secret {}; the token works only on a server that has this file",
+                secret.display()
+            );
+        }
+        let jwt = tokens
             .jwt
             .context("the configuration has only fixed tokens; add [auth.jwt] with a `secret` to mint others")?;
         println!("{}", jwt.mint(&tenant, &actor, &workspaces, access, expires_in.unwrap_or(DEFAULT_LIFETIME))?);

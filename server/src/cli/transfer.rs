@@ -96,12 +96,12 @@ async fn write_whole(
 
 impl Import {
     pub async fn run(self) -> anyhow::Result<()> {
-        let input: Box<dyn io::Read> = match &self.file {
+        let input: Box<dyn io::Read + Send> = match &self.file {
             Some(path) => Box::new(File::open(path).with_context(|| format!("cannot read {}", path.display()))?),
             None => Box::new(io::stdin()),
         };
         let store = Store::open(&self.database.url, Role::Guest).await?;
-        let interrupted = async { drop(tokio::signal::ctrl_c().await) };
+        let interrupted = super::serve::stop_signal()?;
         let done = transfer::import(&store, BufReader::new(input), reporter("read"), interrupted).await;
         store.close().await;
         eprintln!("imported {}", done.context("nothing was imported")?);

@@ -191,7 +191,6 @@ fn own_secret(path: &Path) -> anyhow::Result<String> {
         written.with_context(|| {
             format!("cannot write {}; run in a folder that you can write to, or configure [auth]", path.display())
         })?;
-        tracing::info!(file = %path.display(), "made a new signing secret; its tokens work only on a server that has this file");
     }
     Ok(files::read_text(path)?.trim().into())
 }

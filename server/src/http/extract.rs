@@ -8,7 +8,7 @@ use axum::{
     extract::{FromRequest, FromRequestParts, RawPathParams, Request},
     http::{HeaderMap, header, request::Parts},
 };
-use http_body_util::LengthLimitError;
+use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
 
 use super::refusal::Refusal;
@@ -101,25 +101,37 @@ impl<T: DeserializeOwned> FromRequest<Server> for JsonBody<T> {
     type Rejection = Refusal;
 
     async fn from_request(request: Request, server: &Server) -> Result<Self, Refusal> {
-        Ok(Self(json::parse(body_text(&read_body(request.into_body(), server).await?)?)?))
+        let body = read_body(request.into_body(), server).await?;
+        Ok(Self(json::parse(body_text(&body)?, &server.node.limits.core())?))
     }
 }
 
-pub(super) async fn read_body(body: Body, server: &Server) -> Result<Bytes, Rejection> {
+/// A client that is cut off while it sends sees a broken connection, not the refusal, and tries
+/// again for ever. So a body that is not far over the limit is read to its end and thrown away.
+pub(super) async fn read_body(mut body: Body, server: &Server) -> Result<Bytes, Rejection> {
     let limit = server.node.limits.max_bytes;
-    let too_large = || Rejection::TooLarge { message: format!("the body is over the size limit of {limit} bytes") };
-    if axum::body::HttpBody::size_hint(&body).lower() > limit as u64 {
-        return Err(too_large());
-    }
-    let read = tokio::time::timeout(BODY_WITHIN, axum::body::to_bytes(body, limit)).await;
-    let read = read.map_err(|_| Rejection::invalid("body", format!("did not arrive within {BODY_WITHIN:?}")))?;
-    read.map_err(|error| {
-        if error.into_inner().is::<LengthLimitError>() {
-            too_large()
-        } else {
-            Rejection::invalid("body", "was cut short")
+    let (mut chunks, mut length) = (Vec::new(), 0);
+    let announced = axum::body::HttpBody::size_hint(&body).lower().try_into().unwrap_or(usize::MAX);
+    let read = async {
+        while length.max(announced) <= 4 * limit.max(1 << 20)
+            && let Some(frame) = body.frame().await
+        {
+            let chunk = frame?.into_data().unwrap_or_default();
+            length += chunk.len();
+            chunks.extend((length.max(announced) <= limit).then_some(chunk));
         }
-    })
+        Ok::<_, axum::Error>(())
+    };
+    let within = if announced > limit { Duration::from_secs(2) } else { BODY_WITHIN };
+    match tokio::time::timeout(within, read).await {
+        _ if length.max(announced) > limit => {
+            Err(Rejection::TooLarge { message: format!("the body is over the size limit of {limit} bytes") })
+        }
+        Ok(Ok(())) if chunks.len() == 1 => Ok(chunks.remove(0)),
+        Ok(Ok(())) => Ok(chunks.concat().into()),
+        Ok(Err(_)) => Err(Rejection::invalid("body", "was cut short")),
+        Err(_) => Err(Rejection::invalid("body", format!("did not arrive within {BODY_WITHIN:?}"))),
+    }
 }
 
 /// A body's text, without the byte-order mark of a file that a Windows editor saved.

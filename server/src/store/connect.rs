@@ -96,7 +96,7 @@ async fn open_postgres(url: &str) -> anyhow::Result<(Pool, Pool, Option<File>)> 
 
     // sqlx's own lock belongs to the session, which PgBouncer does not keep; this one is the transaction's.
     let mut transaction = conn.begin().await?;
-    sqlx::query("SELECT pg_advisory_xact_lock(hashtext('artifactr migrations'))").execute(&mut *transaction).await?;
+    sqlx::raw_sql("SELECT pg_advisory_xact_lock(hashtext('artifactr migrations'))").execute(&mut *transaction).await?;
     let mut migrator = migrator(include_str!("../../migrations/1.postgres.sql"));
     migrator.set_locking(false).run_direct(None, &mut *transaction, false).await.map_err(explain)?;
     transaction.commit().await?;
@@ -130,6 +130,8 @@ fn explain(error: MigrateError) -> anyhow::Error {
         MigrateError::VersionMissing(version) => anyhow::anyhow!(
             "the database has storage format {version}, which is newer than this server knows; upgrade artifactr"
         ),
+        other if other.to_string().contains("prepared statement") => anyhow::Error::new(other)
+            .context("behind PgBouncer, use version 1.21 or newer with max_prepared_statements, or session mode"),
         other => anyhow::Error::new(other).context("cannot prepare the database"),
     }
 }

@@ -1,24 +1,22 @@
 //! Reading a model's arguments: lenient about their form, and exact about what is wrong with them.
 
-use artifactr_core::{Object, Rejection};
+use artifactr_core::{Limits, Object, Rejection};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::json;
+
+/// The rules apply the server's own limits later. These keep arguments cheap to parse, and readable inside an event.
+const LOOSEST: Limits = Limits { max_bytes: 8 << 20, max_depth: 100, max_patch_ops: usize::MAX };
 
 /// The arguments of a tool call. Models send none as no text at all.
 pub(crate) fn arguments_from_text(text: &str) -> Result<Object, Rejection> {
     if text.trim().is_empty() {
         return Ok(Object::new());
     }
-    json::check_integers(text)?;
-    let arguments = serde_json::from_str(text)
-        .map_err(|error| Rejection::invalid("arguments", format!("must be one JSON object: {error}")))?;
-    let arguments = Value::Object(arguments);
-    // They are logged if the call waits for a person, and must be readable inside that event.
-    artifactr_core::Limits { max_bytes: usize::MAX, max_depth: 104, ..Default::default() }
-        .check("arguments", &arguments)?;
-    json::from_value(&arguments, "")
+    LOOSEST.check_text("arguments", text)?;
+    serde_json::from_str(text)
+        .map_err(|error| Rejection::invalid("arguments", format!("must be one JSON object: {error}")))
 }
 
 /// Reads arguments whose schema is `schema`.
@@ -29,12 +27,12 @@ pub(crate) fn read<T: DeserializeOwned>(arguments: Object, schema: &Object) -> R
 }
 
 /// Undoes what clients do to arguments: JSON sent as its text, and nulls or empty strings for what is absent.
-/// A value with no declared type, such as a patch's `value`, is left as it came.
+/// A value with no declared type, such as a patch's `value`, is left as it came, and an empty `from` points to the whole data.
 fn tidy(value: &mut Value, schema: &Value, path: &str) -> Result<(), Rejection> {
     if let (Value::String(text), Some(expected @ ("object" | "array" | "integer" | "boolean"))) =
         (&*value, schema["type"].as_str())
     {
-        json::check_integers(text)?;
+        LOOSEST.check_text(path, text)?;
         *value = serde_json::from_str(text)
             .map_err(|_| Rejection::invalid(path, format!("expected a value of type {expected}, not a string")))?;
     }
@@ -55,7 +53,9 @@ fn tidy(value: &mut Value, schema: &Value, path: &str) -> Result<(), Rejection> 
             let is_required =
                 |name: &str| schema["required"].as_array().is_some_and(|required| required.contains(&name.into()));
             let is_typed = |name: &str| properties.get(name).is_none_or(|property| property.get("type").is_some());
-            object.retain(|name, value| !(value.is_null() || value == "") || is_required(name) || !is_typed(name));
+            object.retain(|name, value| {
+                !(value.is_null() || (value == "" && name != "from")) || is_required(name) || !is_typed(name)
+            });
             object.iter_mut().try_for_each(|(name, value)| {
                 let known = || properties.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
                 let property = properties

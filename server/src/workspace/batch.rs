@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use artifactr_core::{
     Actor, Change, Command, CommandId, Data, Envelope, Event, EventId, Outcome, Rejection, ThreadId,
+    command::{CreateArtifact, EditArtifact},
+    json::measure,
     rules::{self, Decision, Need, Past},
 };
 use serde::{Deserialize, Serialize};
@@ -169,11 +171,18 @@ impl<'a> Batch<'a> {
 
     /// About how many bytes deciding a command goes through.
     fn cost(&self, command: &Command) -> usize {
-        let of_edit = |edit: &artifactr_core::command::EditArtifact| {
-            (self.loaded.ledger.size_of(&edit.artifact_id) / 2 + 1024).saturating_mul(edit.patch.steps())
+        let is_stale = |edit: &EditArtifact| {
+            self.loaded
+                .state
+                .artifacts
+                .get(&edit.artifact_id)
+                .is_some_and(|now| edit.rebase && now.version != edit.base_version)
         };
-        let of_create =
-            |create: &artifactr_core::command::CreateArtifact| artifactr_core::json::measure(&create.data).bytes * 4;
+        let of_edit = |edit: &EditArtifact| {
+            (self.loaded.ledger.size_of(&edit.artifact_id) / 2 + 1024)
+                .saturating_mul(edit.patch.steps() + if is_stale(edit) { 8 } else { 0 })
+        };
+        let of_create = |create: &CreateArtifact| measure(&create.data).bytes * 4;
         match command {
             Command::EditArtifact(edit) => of_edit(edit),
             Command::CreateArtifact(create) => of_create(create),

@@ -30,9 +30,20 @@ pub(super) struct Chunker {
     pub asked: HashSet<String>,
     started: bool,
     in_step: bool,
+    /// Whether the last step ends in an answer that the client gave, with nothing left to answer.
+    ends_answered: bool,
 }
 
 impl Chunker {
+    /// The stream's last chunks. A client sends its last step's answers by itself, again and again,
+    /// unless another step follows them.
+    pub fn finish(&self) -> Vec<Value> {
+        match self.ends_answered {
+            true => vec![json!({"type": "start-step"}), json!({"type": "finish", "messageMetadata": {}})],
+            false => vec![json!({"type": "finish"})],
+        }
+    }
+
     pub fn chunks(&mut self, beat: Beat) -> Vec<Value> {
         let mut chunks = Vec::new();
         match &beat {
@@ -44,6 +55,7 @@ impl Chunker {
             _ => {}
         }
         self.started = true;
+        self.ends_answered = matches!(beat, Beat::Ended { .. }) && !self.in_step && !self.calls.is_empty();
         match &beat {
             Beat::Open { .. } | Beat::Called { .. } if !std::mem::replace(&mut self.in_step, true) => {
                 chunks.push(json!({"type": "start-step"}))

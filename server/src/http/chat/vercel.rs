@@ -259,7 +259,7 @@ impl Dialect for UiStream {
         if !self.story.is_over {
             return Ok(ControlFlow::Continue(()));
         }
-        out.data(&json!({"type": "finish"}));
+        self.chunker.finish().iter().for_each(|chunk| out.data(chunk));
         out.raw(DONE);
         Ok(ControlFlow::Break(()))
     }

@@ -67,10 +67,7 @@ pub(super) fn endpoint(server: &Server) -> MethodRouter<Server> {
             .with_cancellation_token(server.node.closing.child_token())
             .with_max_request_body_bytes(server.node.limits.max_bytes)
     };
-    // Tool calls do not pass through a session, so they do not keep it alive.
-    let mut manager = LocalSessionManager::default();
-    manager.session_config.keep_alive = Some(std::time::Duration::from_secs(24 * 3600));
-    let manager = Arc::new(manager);
+    let manager = Arc::new(LocalSessionManager::default());
     let handlers = || {
         let (server, manager) = (server.clone(), manager.clone());
         move || Ok(Handler::new(server.clone(), manager.clone()))
@@ -101,7 +98,7 @@ impl Gate {
         let body = read_body(body, &self.server).await?;
         let text = body_text(&body)?;
         let peek: Peek = serde_json::from_str(text).unwrap_or_default();
-        if let Err(rejection) = crate::json::check_integers(text) {
+        if let Err(rejection) = self.server.node.limits.core().check_text("body", text) {
             return Ok(peek.fail(ErrorData::invalid_params(rejection.to_string(), None)));
         }
         if peek.method == "subscriptions/listen" {

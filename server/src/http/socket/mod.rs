@@ -16,7 +16,7 @@ use axum::{
     response::Response,
 };
 use hyper::upgrade::OnUpgrade;
-use tokio_tungstenite::tungstenite::{Message, handshake::server::create_response_with_body};
+use tungstenite::{Message, handshake::server::create_response_with_body};
 
 use self::{
     session::Session,
@@ -28,6 +28,8 @@ use super::{
 };
 use crate::{Caller, Error, Follow, Server, Start, Workspace, json};
 
+/// Until the hello, the sender may be anyone.
+const MAX_HELLO_BYTES: usize = 64 << 10;
 const HELLO_WITHIN: Duration = Duration::from_secs(10);
 
 /// Open a WebSocket, with the subprotocol `artifactr.v1`.
@@ -68,7 +70,7 @@ async fn handshake(
     headers: HeaderMap,
     upgrade: OnUpgrade,
 ) -> Option<(Box<Wire>, Result<Box<Session>, Close>)> {
-    let mut wire = Box::new(Wire::new(upgrade.await.ok()?, server.node.limits.max_bytes).await);
+    let mut wire = Box::new(Wire::new(upgrade.await.ok()?, server.node.limits.max_bytes.min(MAX_HELLO_BYTES)));
     let opened = greet(&server, id, &headers, &mut wire).await;
     Some((wire, opened))
 }
@@ -89,6 +91,7 @@ async fn greet(server: &Server, id: WorkspaceId, headers: &HeaderMap, wire: &mut
     let start = if hello.from_head { Start::Head } else { Start::After(hello.resume_after_seq, hello.resume_after_id) };
     let follow = Follow { start, threads: hello.threads, live: true, presence: hello.presence };
     let (welcome, subscription) = workspace.subscribe(follow).await.map_err(Error::into_rejection)?;
+    wire.input.limit(server.node.limits.max_bytes);
     wire.out.frame(&ServerFrame::Welcome(welcome));
     Ok(Box::new(Session::new(workspace, subscription, &caller)))
 }
@@ -102,7 +105,7 @@ async fn read_hello(wire: &mut Wire) -> Result<Hello, Close> {
             _ => {}
         }
     };
-    match json::parse(&text).map_err(|rejection| bad(rejection.message()))? {
+    match json::parse(&text, &Default::default()).map_err(|rejection| bad(rejection.message()))? {
         ClientFrame::Hello(hello) if hello.protocol != PROTOCOL => Err(bad("this server speaks only artifactr.v1")),
         ClientFrame::Hello(hello) if hello.from_head && hello.resume_after_seq > 0 => {
             Err(bad("give `from_head` or `resume_after_seq`, not both"))

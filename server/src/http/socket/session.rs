@@ -11,7 +11,7 @@ use artifactr_core::{
 };
 use serde::Deserialize;
 use tokio::time::{Instant, Sleep};
-use tokio_tungstenite::tungstenite::{Message, protocol::frame::coding::Control};
+use tungstenite::{Message, protocol::frame::coding::Control};
 
 use super::wire::{Close, Out, Wire};
 use crate::{Caller, Ended, Subscription, Workspace, json, workspace::Pipeline};
@@ -97,7 +97,7 @@ impl Session {
         self.heard_at = Instant::now();
         let error = |message: &str, command_id| ServerFrame::Error { message: message.into(), command_id };
         match message {
-            Message::Text(text) => match json::parse(&text) {
+            Message::Text(text) => match json::parse(&text, &self.workspace.cell().node.limits.core()) {
                 Ok(ClientFrame::Command(CommandFrame { command_id, command })) => {
                     let is_stop = matches!(command, Command::StopRun(_));
                     self.pipeline.send(command, command_id, text.len());

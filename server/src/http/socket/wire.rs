@@ -4,6 +4,8 @@
 use std::{
     collections::VecDeque,
     io::{self, IoSlice},
+    pin::Pin,
+    task::{Context, Poll},
     time::Duration,
 };
 
@@ -12,20 +14,17 @@ use artifactr_core::{
     frame::{ServerFrame, close},
 };
 use bytes::{Buf, Bytes};
-use futures_util::StreamExt;
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncWriteExt, Join, ReadHalf, WriteHalf};
-use tokio_tungstenite::{
-    WebSocketStream,
-    tungstenite::{
-        Error, Message,
-        protocol::{
-            Role, WebSocketConfig,
-            frame::{
-                FrameHeader,
-                coding::{Control, Data, OpCode},
-            },
+use tokio::io::{AsyncRead, AsyncWriteExt, ReadBuf, ReadHalf, WriteHalf};
+use tungstenite::{
+    Error, Message,
+    error::ProtocolError,
+    protocol::{
+        Role, WebSocketConfig, WebSocketContext,
+        frame::{
+            FrameHeader,
+            coding::{Control, Data, OpCode},
         },
     },
 };
@@ -42,9 +41,34 @@ pub(super) struct Wire {
     pub out: Out,
 }
 
-/// What tungstenite writes by itself, which is pongs, goes to a buffer that is never sent: the
-/// session answers pings, so that nothing lands in the middle of another frame.
-pub(super) struct Input(WebSocketStream<Join<ReadHalf<TokioIo<Upgraded>>, tokio::io::Sink>>);
+pub(super) struct Input {
+    protocol: WebSocketContext,
+    socket: ReadHalf<TokioIo<Upgraded>>,
+}
+
+/// A socket as tungstenite reads it. What tungstenite writes by itself, which is pongs, goes
+/// nowhere: the session answers pings, so that nothing lands in the middle of another frame.
+struct Polled<'a, 'b>(&'a mut ReadHalf<TokioIo<Upgraded>>, &'a mut Context<'b>);
+
+impl io::Read for Polled<'_, '_> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        let mut bytes = ReadBuf::new(bytes);
+        match Pin::new(&mut *self.0).poll_read(self.1, &mut bytes) {
+            Poll::Ready(read) => read.map(|()| bytes.filled().len()),
+            Poll::Pending => Err(io::ErrorKind::WouldBlock.into()),
+        }
+    }
+}
+
+impl io::Write for Polled<'_, '_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
 
 pub(super) struct Out {
     socket: WriteHalf<TokioIo<Upgraded>>,
@@ -90,21 +114,19 @@ impl From<Ended> for Close {
 }
 
 impl Wire {
-    pub async fn new(upgraded: Upgraded, max_bytes: usize) -> Self {
+    pub fn new(upgraded: Upgraded, max_bytes: usize) -> Self {
         let (read, socket) = tokio::io::split(TokioIo::new(upgraded));
-        let config = WebSocketConfig::default()
-            .read_buffer_size(READ_BUFFER_BYTES)
-            .max_message_size(Some(max_bytes))
-            .max_frame_size(Some(max_bytes));
-        let input =
-            WebSocketStream::from_raw_socket(tokio::io::join(read, tokio::io::sink()), Role::Server, Some(config))
-                .await;
-        Self { input: Input(input), out: Out { socket, queue: VecDeque::new(), own: Vec::new(), bytes: 0 } }
+        let config = WebSocketConfig::default().read_buffer_size(READ_BUFFER_BYTES);
+        let mut input = Input { protocol: WebSocketContext::new(Role::Server, Some(config)), socket: read };
+        input.limit(max_bytes);
+        Self { input, out: Out { socket, queue: VecDeque::new(), own: Vec::new(), bytes: 0 } }
     }
 
     pub async fn close(mut self: Box<Self>, close: Close) {
         let Close::With(code, reason) = close else { return };
-        metrics::counter!("artifactr_socket_closes_total", "code" => if (1000..1012).contains(&code) || (4400..4430).contains(&code) { code } else { 1000 }.to_string()).increment(1);
+        // A client's own code is echoed, and must not make labels without end.
+        let label = if matches!(code, 1000..1012 | 4400..4430) { code } else { 1000 };
+        metrics::counter!("artifactr_socket_closes_total", "code" => label.to_string()).increment(1);
         let reason = &reason[..reason.floor_char_boundary(123)];
         self.out.push(OpCode::Control(Control::Close), &[&code.to_be_bytes(), reason.as_bytes()].concat());
         let send = async {
@@ -114,7 +136,7 @@ impl Wire {
             self.out.socket.shutdown().await
         };
         // Closing with bytes unread would reset the connection, and the client might never see the code.
-        let (read, mut nowhere) = (self.input.0.get_mut(), tokio::io::sink());
+        let (read, mut nowhere) = (&mut self.input.socket, tokio::io::sink());
         let mut drain = std::pin::pin!(tokio::io::copy(read, &mut nowhere));
         tokio::select! {
             biased;
@@ -125,18 +147,29 @@ impl Wire {
 }
 
 impl Input {
+    /// Sets the size past which a frame closes the socket.
+    pub fn limit(&mut self, max_bytes: usize) {
+        self.protocol
+            .set_config(|config| (config.max_message_size, config.max_frame_size) = (Some(max_bytes), Some(max_bytes)));
+    }
+
     /// The next message other than a close. Cancelling it loses nothing.
     pub async fn next(&mut self) -> Result<Message, Close> {
-        match self.0.next().await {
-            Some(Ok(Message::Close(frame))) => Err(Close::new(frame.map_or(1000, |frame| frame.code.into()), "")),
-            Some(Ok(message)) => Ok(message),
-            Some(Err(Error::Capacity(_))) => {
-                let limit = self.0.get_config().max_message_size.unwrap_or_default();
+        let read = std::future::poll_fn(|cx| match self.protocol.read(&mut Polled(&mut self.socket, cx)) {
+            Err(Error::Io(error)) if error.kind() == io::ErrorKind::WouldBlock => Poll::Pending,
+            read => Poll::Ready(read),
+        });
+        match read.await {
+            Ok(Message::Close(frame)) => Err(Close::new(frame.map_or(1000, |frame| frame.code.into()), "")),
+            Ok(message) => Ok(message),
+            Err(Error::Capacity(_)) => {
+                let limit = self.protocol.get_config().max_message_size.unwrap_or_default();
                 Err(Close::new(close::TOO_LARGE, format!("a frame is over the size limit of {limit} bytes")))
             }
-            Some(Err(Error::Utf8(_))) => Err(Close::new(close::NOT_TEXT, "a text frame is not UTF-8")),
-            Some(Err(Error::Protocol(error))) => Err(Close::new(close::PROTOCOL_ERROR, error.to_string())),
-            Some(Err(_)) | None => Err(Close::Silently),
+            Err(Error::Utf8(_)) => Err(Close::new(close::NOT_TEXT, "a text frame is not UTF-8")),
+            Err(Error::Protocol(ProtocolError::ResetWithoutClosingHandshake)) => Err(Close::Silently),
+            Err(Error::Protocol(error)) => Err(Close::new(close::PROTOCOL_ERROR, error.to_string())),
+            Err(_) => Err(Close::Silently),
         }
     }
 }

@@ -1,0 +1,148 @@
+/**
+ * Measures the built SDK against a server of its own, on loopback.
+ *
+ *     make sdk && ARTIFACTR_BIN=target/release/artifactr node bench/sdk.mjs
+ */
+
+import { spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { on, once } from "node:events";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { connect, memoryStorage } from "../sdk-ts/dist/index.js";
+import { downloadSize } from "../sdk-ts/scripts/size.mjs";
+
+const WebSocket = createRequire(new URL("../sdk-ts/", import.meta.url))("ws");
+const EVENTS = Number(process.env.EVENTS ?? 50_000);
+const ROUNDS = 5;
+const KEYSTROKES = 300;
+const GIVE_UP_MS = 600_000;
+
+const token = randomUUID();
+const CONFIG = `[limits]
+commands_per_second = 1000000
+[[auth.tokens]]
+token = "${token}"
+tenant = "bench"
+actor = { kind = "user", id = "bench" }
+workspaces = ["*"]
+`;
+
+async function startServer() {
+  const folder = mkdtempSync(join(tmpdir(), "artifactr-bench-"));
+  writeFileSync(join(folder, "artifactr.toml"), CONFIG);
+  const binary = resolve(process.env.ARTIFACTR_BIN ?? "target/release/artifactr");
+  const server = spawn(binary, ["serve", "--listen", "127.0.0.1:0"], { cwd: folder });
+  process.on("exit", () => {
+    server.kill("SIGKILL");
+    rmSync(folder, { recursive: true, force: true });
+  });
+  let output = "";
+  return new Promise((resolve, reject) => {
+    for (const stream of [server.stdout, server.stderr]) {
+      stream.on("data", (bytes) => {
+        output += bytes;
+        const url = /listening on (http:\/\/[\d.:]+)/.exec(output)?.[1];
+        if (url) resolve(url);
+      });
+    }
+    server.on("error", reject).on("close", () => reject(new Error(`The server ended:\n${output}`)));
+  });
+}
+
+/** Appends `commands` over a bare socket, so that filling the log does not depend on what is measured. */
+async function fill(workspace, commands) {
+  const socket = new WebSocket(`${url.replace("http", "ws")}/v1/workspaces/${workspace}/stream`, "artifactr.v1");
+  await once(socket, "open");
+  socket.send(JSON.stringify({ type: "hello", protocol: "artifactr.v1", token, from_head: true }));
+  let [sent, answered] = [0, 0];
+  const send = () =>
+    socket.send(JSON.stringify({ type: "command", command_id: `c${sent}`, command: commands[sent++] }));
+  while (sent < Math.min(256, commands.length)) send();
+  for await (const [bytes] of on(socket, "message")) {
+    const { type, ok } = JSON.parse(bytes);
+    if (type !== "command_result") continue;
+    if (!ok) throw new Error(`A command was refused: ${bytes}`);
+    if (++answered === commands.length) break;
+    if (sent < commands.length) send();
+  }
+  socket.terminate();
+}
+
+const quantile = (values, q) => values.toSorted((a, b) => a - b)[Math.floor(values.length * q)];
+
+/** A client that was away for `EVENTS` events catches up: from `connect` to `ready`, through the socket to the view. */
+async function catchUp(name, command) {
+  const options = { url, token, workspace: randomUUID(), storage: memoryStorage() };
+  const first = connect(options);
+  await Promise.all([first.create("doc", { text: "Revision 0." }, { id: "doc" }), first.createThread({ id: "t" })]);
+  await first.close();
+  await fill(
+    options.workspace,
+    Array.from({ length: EVENTS }, (_, index) => command(index)),
+  );
+
+  const rates = [];
+  for (let round = 0; round < ROUNDS; round += 1) {
+    const start = performance.now();
+    // It writes nothing, so that each round starts from the same place.
+    const ws = connect({ ...options, storage: { ...options.storage, write: async () => {} } });
+    await ws.ready;
+    const applied = ws.artifact("doc").version - 1 + ws.thread("t").messages.length;
+    rates.push(applied / ((performance.now() - start) / 1000));
+    await ws.close();
+  }
+  console.log(`Events applied, ${name}: ${Math.round(quantile(rates, 0.5))}/s (median of ${ROUNDS} × ${EVENTS})`);
+}
+
+/** From `edit` to the new view, which is synchronous. Each edit is confirmed before the next, and so is sent itself. */
+async function edits(name, kind, data, change) {
+  const ws = connect({ url, token, workspace: randomUUID() });
+  await ws.create(kind, data, { id: "a" });
+  const times = [];
+  for (let index = 0; index < KEYSTROKES; index += 1) {
+    const start = performance.now();
+    const edit = ws.edit("a", (draft) => change(draft, index));
+    ws.artifact("a");
+    times.push(performance.now() - start);
+    await edit;
+  }
+  await ws.close();
+  const [median, p99] = [0.5, 0.99].map((q) => quantile(times, q).toFixed(2));
+  console.log(`${name}: median ${median} ms, p99 ${p99} ms (${KEYSTROKES} edits)`);
+}
+
+setTimeout(() => {
+  throw new Error("The benchmark took too long.");
+}, GIVE_UP_MS);
+const url = await startServer();
+
+const kb = (bytes) => `${(bytes / 1000).toFixed(1)} KB`;
+const { script, wasm, total } = await downloadSize();
+console.log(`Download, gzipped: ${kb(total)} (script ${kb(script)}, wasm ${kb(wasm)})`);
+
+await catchUp("text edits", (index) => ({
+  type: "edit_artifact",
+  artifact_id: "doc",
+  base_version: index + 1,
+  patch: { kind: "text_edits", edits: [{ old: ` ${index}.`, new: ` ${index + 1}.` }] },
+}));
+await catchUp("messages of 200 bytes", () => ({ type: "post_message", thread_id: "t", content: "word ".repeat(40) }));
+
+const lines = Array.from({ length: 4000 }, (_, index) => `Line ${index} of a long document, and some more words.\n`);
+const text = lines.join("").slice(0, 200_000);
+const typeKey = (doc, index) => {
+  doc.text = `${doc.text.slice(0, 100_000 + index)}${"typing "[index % 7]}${doc.text.slice(100_000 + index)}`;
+};
+await edits("One keystroke in a 200 KB document", "doc", { text }, typeKey);
+await edits("The same, with text beyond ASCII", "doc", { text: text.replaceAll("and", "—") }, typeKey);
+
+const tasks = Object.fromEntries(
+  Array.from({ length: 10_000 }, (_, index) => [`t${index}`, { title: `Task ${index}` }]),
+);
+await edits("One task in a plan of 10,000", "plan", { tasks }, (plan, index) => {
+  plan.tasks[`t${index}`].status = "done";
+});
+process.exit();

@@ -6,6 +6,7 @@ import { cappedNode } from "./capped.ts";
 
 const MIB = 1 << 20;
 const MAX_BYTES = 4 * MIB;
+const MAX_VALUES = MAX_BYTES / 8;
 
 const body = (command: Json) => JSON.stringify({ command_id: crypto.randomUUID(), command });
 /** `RAW` stands for JSON that `JSON.stringify` could not write. */
@@ -14,6 +15,7 @@ const create = (data: Json, artifact_id = "new") => ({ type: "create_artifact", 
 const edit = (patch: Json) => ({ type: "edit_artifact", artifact_id: "base", base_version: 1, patch });
 const ops = (list: Json[]) => edit({ kind: "json_patch", ops: list });
 const nested = (depth: number) => "[".repeat(depth) + "]".repeat(depth);
+const zeros = (count: number) => `[${Array(count).fill(0)}]`;
 const copy = (from: string, path: string) => ({ op: "copy", from, path });
 
 interface Limit {
@@ -124,9 +126,12 @@ describe("with its memory capped, the server", () => {
     for (const size of [4094, 4095, 3 * MIB]) shower.put({ type: "presence", data: "x".repeat(size) });
     for (const _ of upTo(2)) expect((await shower.until("error")).at(-1).message).toContain("4096");
     expect((await watcher.until("peer_presence")).at(-1).data).toHaveLength(4094);
-    for (const count of [1001, 200_000]) {
+    for (const [count, code, limit] of [
+      [1001, 4400, 1000],
+      [200_000, 1009, 64 << 10],
+    ]) {
       const refused = await client.socket({ threads: upTo(count).map(String) });
-      expect(await refused.closed).toMatchObject({ code: 4400, reason: expect.stringContaining("1000") });
+      expect(await refused.closed).toMatchObject({ code, reason: expect.stringContaining(`${limit}`) });
     }
   });
 
@@ -202,8 +207,14 @@ test("idle workspaces past the cache's size are dropped from memory, and load ag
 
 test("many bodies at once, each of the shape that costs most to parse, stay within the cap", async ({ rig }) => {
   const [, client] = await cappedNode(rig);
-  const costly = withRaw({ ...create({ a: "RAW" }), kind: "unknown" }, `[${"0,".repeat(2 * MIB - 200)}0]`);
-  const send = () => client.request("commands", { method: "POST", body: costly });
-  for (const { status } of await Promise.all(upTo(16).map(send))) expect([404, 413, 422, 429, 503]).toContain(status);
+  const costly = (count: number) => withRaw({ ...create({ a: "RAW" }), kind: "unknown" }, zeros(count));
+  for (const [count, answer] of [
+    [2 * MIB - 200, `${MAX_VALUES}`],
+    [MAX_VALUES - 100, "not_found|rate_limited|unavailable"],
+  ] as const) {
+    const send = () => client.request("commands", { method: "POST", body: costly(count) });
+    for (const reply of await Promise.all(upTo(16).map(send)))
+      expect(JSON.stringify(reply.body)).toMatch(RegExp(answer));
+  }
   expect(await client.send(note())).toMatchObject({ ok: true });
 });

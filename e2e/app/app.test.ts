@@ -1,5 +1,8 @@
 import { randomUUID } from "node:crypto";
+import { once } from "node:events";
 import { writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
 import type { Browser } from "playwright-core";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { launchBrowser } from "../support/browser.ts";
@@ -49,6 +52,13 @@ function workspace(on = run) {
   };
 }
 
+/** The same, on a server of its own. */
+async function workspaceWith(env: Record<string, string>) {
+  const other = await start(env);
+  onTestFinished(async () => void (await other.stop()));
+  return workspace(other);
+}
+
 async function twoPeopleAt(data: object) {
   const { create, join } = workspace();
   await create(data);
@@ -94,7 +104,7 @@ test("two people and the agent co-write a document, review a proposal and revert
 
   await alice.click("History");
   const entries = alice.page.getByRole("list", { name: "History" }).getByRole("listitem");
-  await shows(entries.first(), "Add a section on risks (proposal)");
+  await shows(entries.first(), "Add a section on risks (accepted proposal)");
   expect(await entries.last().innerText()).toMatch(/Agent\s+Created/);
   expect(await entries.nth(1).innerText()).toMatch(/Alice\s+edited text/i);
   await entries.nth(1).getByRole("button").click();
@@ -106,7 +116,7 @@ test("two people and the agent co-write a document, review a proposal and revert
   await shows(bob.log(), "add a section on risks");
 });
 
-test("a plan is rejected, proposed again, accepted and worked on", async () => {
+test("a plan is rejected, proposed again, accepted, worked on and archived", async () => {
   const { join } = workspace();
   const [alice, bob] = await Promise.all([join("Alice"), join("Bob")]);
   await alice.say("plan the party");
@@ -125,6 +135,12 @@ test("a plan is rejected, proposed again, accepted and worked on", async () => {
   await eventually(() => alice.field("Task").count()).toBe(3);
   await eventually(() => alice.page.getByLabel("Status of Tell support").inputValue()).toBe("done");
   expect(await alice.button(/The party/).count()).toBe(0);
+
+  await bob.click("Archive");
+  await alice.page.getByRole("region", { name: "Archived" }).getByRole("button").click();
+  expect(await alice.field("New task").isDisabled()).toBe(true);
+  await alice.click("Unarchive");
+  await eventually(() => bob.field("New task").isEnabled()).toBe(true);
 });
 
 test("the agent's question is answered, its call approved or declined, and its run stopped", async () => {
@@ -144,6 +160,28 @@ test("the agent's question is answered, its call approved or declined, and its r
   await alice.click("Stop");
   await shows(alice.log(), "The agent was stopped.");
   expect(await alice.button("Customers").count()).toBe(0);
+});
+
+test("the reply of the agent that MODEL names shows while it streams, and stays when it is stopped", async () => {
+  const events = [
+    { type: "RUN_STARTED", threadId: "t", runId: "r" },
+    { type: "TEXT_MESSAGE_START", messageId: "m", role: "assistant" },
+    { type: "TEXT_MESSAGE_CONTENT", messageId: "m", delta: "Half a thought" },
+  ];
+  const model = createServer((_, response) => {
+    response.writeHead(200, { "content-type": "text/event-stream" });
+    for (const event of events) response.write(`data: ${JSON.stringify(event)}\n\n`);
+  }).listen(0, "127.0.0.1");
+  onTestFinished(() => void model.close());
+  await once(model, "listening");
+  const { join } = await workspaceWith({ MODEL: `ag-ui:http://127.0.0.1:${(model.address() as AddressInfo).port}` });
+
+  const alice = await join("Alice");
+  await alice.say("Think");
+  await shows(alice.log(), "Half a thought");
+  await alice.click("Stop");
+  await shows(alice.log(), "The agent was stopped.");
+  expect((await alice.log().innerText()).match(/Half a thought/g)).toHaveLength(1);
 });
 
 test("the cursor stays by its text when another edits on both sides of it, and undo spares their edit", async () => {
@@ -171,7 +209,10 @@ test("the cursor stays by its text when another edits on both sides of it, and u
 test("a conflict gives the person's text back, to be saved as a copy", async () => {
   const [alice, bob] = await twoPeopleAt({ text: "We ship on Friday" });
   await alice.setOffline(true);
-  await alice.write(["Control+End", "Control+Shift+ArrowLeft"], "the first of May");
+  await alice.write(["Control+End", "Control+Shift+ArrowLeft"], "the first");
+  // A message between them makes these two edits, which are refused one by one.
+  await alice.say("I moved the date");
+  await alice.write(["Control+End"], " of May");
   await bob.write(["Control+End", "Control+Shift+ArrowLeft"], "Monday");
   await bob.saved();
   await alice.setOffline(false);
@@ -215,9 +256,7 @@ test("a kind that the app does not know is shown as JSON", async () => {
   const [config, schema] = [`${run.folder}/other.toml`, `${run.folder}/note.json`];
   writeFileSync(config, '[types.note]\nschema = "note.json"');
   writeFileSync(schema, '{ "type": "object" }');
-  const other = await start({ ARTIFACTR_CONFIG: config });
-  onTestFinished(async () => void (await other.stop()));
-  const { create, join } = workspace(other);
+  const { create, join } = await workspaceWith({ ARTIFACTR_CONFIG: config });
   await create({ mood: "<b>calm</b>" }, "note");
   await shows((await join("Alice")).main(), '"mood": "<b>calm</b>"');
 });

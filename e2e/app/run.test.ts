@@ -8,17 +8,17 @@ import { expect, onTestFinished, test } from "vitest";
 import { ROOT } from "../support/server.ts";
 import { launch, start } from "./run.ts";
 
-async function started(env = {}) {
-  const run = await start(env);
+async function started() {
+  const run = await start();
   onTestFinished(async () => void (await run.stop()));
   return run;
 }
 
-async function listening() {
+async function takenAddress() {
   const server = createServer().listen(0, "127.0.0.1");
   onTestFinished(() => void server.close());
   await once(server, "listening");
-  return { server, address: `127.0.0.1:${(server.address() as AddressInfo).port}` };
+  return `127.0.0.1:${(server.address() as AddressInfo).port}`;
 }
 
 test("the printed curl line creates a document, which the printed MCP address and token read", async () => {
@@ -36,25 +36,6 @@ test("the printed curl line creates a document, which the printed MCP address an
   expect(existsSync(join(run.folder, "artifactr.db"))).toBe(true);
 });
 
-test("MODEL takes the example agent's place", async () => {
-  const { server, address } = await listening();
-  const run = await started({ MODEL: `ag-ui:http://${address}/mine` });
-  const asked = once(server, "connection");
-  const headers = { Authorization: `Bearer ${run.links.Alice.split("=")[1]}` };
-  for (const command of [
-    { type: "create_thread", thread_id: "t" },
-    { type: "post_message", thread_id: "t", content: "Hello" },
-  ]) {
-    const body = JSON.stringify({ command_id: command.type, command });
-    await fetch(`${run.url}/v1/workspaces/demo/commands`, { method: "POST", headers, body });
-  }
-
-  const [socket] = await asked;
-  const [request] = await once(socket, "data");
-  socket.end("HTTP/1.1 400 Bad Request\r\ncontent-length: 0\r\n\r\n");
-  expect(String(request)).toMatch(/^POST \/mine /);
-});
-
 test.each(["SIGINT", "SIGTERM", "SIGHUP"] as const)("%s stops it cleanly, and the server with it", async (signal) => {
   const run = await started();
   expect((await fetch(`${run.url}/healthz`)).ok).toBe(true);
@@ -65,7 +46,7 @@ test.each(["SIGINT", "SIGTERM", "SIGHUP"] as const)("%s stops it cleanly, and th
 test.each([
   {
     mistake: "a taken port",
-    run: async () => launch({ ARTIFACTR_LISTEN: (await listening()).address }),
+    run: async () => launch({ ARTIFACTR_LISTEN: await takenAddress() }),
     says: /ARTIFACTR_LISTEN.*in use/,
   },
   {

@@ -6,5 +6,8 @@ export default defineConfig({
   // The hooks' "use client" is for frameworks that render on a server, and means nothing here.
   build: { chunkSizeWarningLimit: 1200, rolldownOptions: { checks: { moduleLevelDirective: false } } },
   // For `npm run dev`, beside `make run`.
-  server: { proxy: { "/v1": { target: "http://127.0.0.1:7400", ws: true } }, fs: { allow: [".."] } },
+  server: {
+    proxy: { "/v1": { target: `http://${process.env.ARTIFACTR_LISTEN ?? "127.0.0.1:7400"}`, ws: true } },
+    fs: { allow: [".."] },
+  },
 });

@@ -19,7 +19,7 @@ export function ArtifactView({ artifact }: { artifact: Artifact }) {
     <>
       <div className="bar">
         <Switch label="View" options={tabs} value={tab} onChange={setTab} />
-        <span className="muted grow">
+        <span className="muted grow end byline">
           {archived ? "Archived" : "Last edited"} by {nameOf(updated_by)}
         </span>
         {canWrite && (

@@ -21,7 +21,7 @@ function continues(earlier: Revision, later: Revision | undefined): boolean {
 
 function describe({ summary, version, archived, proposal_id }: Revision): string {
   const what = summary ?? (archived ? "Archived" : version === 1 ? "Created" : "Edited");
-  return proposal_id ? `${what} (proposal)` : what;
+  return proposal_id ? `${what} (accepted proposal)` : what;
 }
 
 export function History({ artifact: { id, kind, version }, canWrite }: { artifact: Artifact; canWrite: boolean }) {
@@ -53,12 +53,12 @@ export function History({ artifact: { id, kind, version }, canWrite }: { artifac
                 <strong>{nameOf(revision.actor)}</strong> <span className="grow summary">{describe(revision)}</span>{" "}
                 <span className="muted">v{revision.version}</span> <Time ts={revision.ts} />
               </button>
-              {isExpanded && <Diff before={before ? asText(before.data) : ""} after={asText(revision.data)} />}
               {isExpanded && canWrite && revision.version < version && (
                 <button type="button" onClick={() => ws.restore(id, revision.version)}>
                   Revert to this version
                 </button>
               )}
+              {isExpanded && <Diff before={before ? asText(before.data) : ""} after={asText(revision.data)} />}
             </li>
           );
         })}

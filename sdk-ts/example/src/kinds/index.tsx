@@ -3,6 +3,7 @@
 import type { Data } from "artifactr-sdk";
 import type { ReactNode } from "react";
 import { doc } from "./doc";
+import { sortKeys } from "./order";
 import { plan } from "./plan";
 
 export interface EditorProps<T> {
@@ -30,7 +31,7 @@ const json: Kind<Data> = {
   label: "JSON",
   blank: {},
   title: () => "",
-  asText: (data) => `${JSON.stringify(data, null, 2)}\n`,
+  asText: (data) => `${JSON.stringify(data, sortKeys, 2)}\n`,
   Editor: ({ data }) => <pre>{json.asText(data)}</pre>,
 };
 

@@ -1,5 +1,6 @@
 import { Field } from "../ui/Field";
 import type { EditorProps, Kind } from ".";
+import { sortedEntries } from "./order";
 
 const STATUSES = { todo: "To do", doing: "Doing", done: "Done" };
 
@@ -11,7 +12,7 @@ export const plan: Kind<Plan> = {
   blank: { goal: "", tasks: {} },
   title: ({ goal = "" }) => goal,
   asText({ goal = "", tasks = {} }) {
-    const lines = Object.values(tasks).map(({ title, status = "todo" }) => `[${STATUSES[status]}] ${title}\n`);
+    const lines = sortedEntries(tasks).map(([, { title, status = "todo" }]) => `[${STATUSES[status]}] ${title}\n`);
     return `Goal: ${goal}\n\n${lines.join("")}`;
   },
   Editor: PlanEditor,
@@ -22,7 +23,7 @@ function PlanEditor({ data: { goal = "", tasks = {} }, edit, readOnly }: EditorP
   const put = (id: string, task: Task) =>
     edit((draft) => Object.assign(draft, { tasks: { ...draft.tasks, [id]: task } }));
   const add = (form: FormData) => {
-    const id = `t${Date.now().toString(36)}${Math.random().toString(36).slice(2, 6)}`;
+    const id = `task-${Date.now()}-${Math.random().toString(36).slice(2, 6)}`;
     put(id, { title: String(form.get("title")), status: "todo" });
   };
 
@@ -30,7 +31,7 @@ function PlanEditor({ data: { goal = "", tasks = {} }, edit, readOnly }: EditorP
     <fieldset className="plan" disabled={readOnly}>
       <Field label="Goal" value={goal} onChange={(goal) => edit((draft) => Object.assign(draft, { goal }))} />
       <ul>
-        {Object.entries(tasks).map(([id, task]) => (
+        {sortedEntries(tasks).map(([id, task]) => (
           <li key={id} className="row" data-status={task.status}>
             <select
               aria-label={`Status of ${task.title}`}

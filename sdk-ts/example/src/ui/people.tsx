@@ -17,7 +17,7 @@ export function Avatar({ actor }: { actor: Someone }) {
   const hue = letters.reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 360, 0);
   return (
     <span className="avatar" data-kind={actor.kind} style={{ "--hue": hue } as CSSProperties} aria-hidden>
-      {letters[0]}
+      {actor.kind.endsWith("agent") ? "AI" : letters[0]}
     </span>
   );
 }

@@ -20,6 +20,8 @@ import { View } from "./view.js";
 
 /** Storage that takes longer than this joins in later, so that it cannot keep the client from connecting. */
 const STORAGE_WITHIN_MS = 5000;
+/** With no storage, the outbox's writes are taken only to keep them from piling up, since taking them serialises them. */
+const DISCARD_EVERY_FLUSHES = 512;
 
 export class Driver {
   readonly view = new View();
@@ -36,6 +38,7 @@ export class Driver {
   private phase: "idle" | "starting" | "running" | "closed" = "idle";
   private presence?: JsonValue;
   private isFlushDue = false;
+  private flushes = 0;
   private wakeTimer?: ReturnType<typeof setTimeout>;
   private unwatch?: () => void;
   private closing?: Promise<void>;
@@ -186,8 +189,7 @@ export class Driver {
   private flush(): void {
     let isChanged = false;
     for (const effect of this.guard((machine) => machine.flush()) ?? []) isChanged = this.apply(effect) || isChanged;
-    // With no storage the writes are only let go of, when there is nothing left in them to serialise.
-    if (!this.storage && this.status.pending === 0) this.machine?.outboxWrites();
+    if (!this.storage && ++this.flushes % DISCARD_EVERY_FLUSHES === 0) this.machine?.outboxWrites();
     if (isChanged) this.notify();
   }
 

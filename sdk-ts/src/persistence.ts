@@ -76,8 +76,8 @@ export class Persistence {
   /** Starts every write that is due without waiting for those under way, and resolves when all have ended. */
   async save(): Promise<void> {
     if (!this.isOpen) return;
-    void this.writeOutbox();
     this.writeCache();
+    void this.writeOutbox();
     await Promise.all(this.running);
   }
 
@@ -99,7 +99,7 @@ export class Persistence {
   }
 
   private async adopt(cache: string | null): Promise<void> {
-    const outbox = this.state === "closed" ? [] : await this.shelf.adopt();
+    const outbox = this.state === "closed" ? [] : await this.shelf.adopt(!this.isOnline);
     if (this.state !== "closed" && (cache || outbox.length > 0)) this.machine.restore(cache, outbox);
   }
 
@@ -118,7 +118,10 @@ export class Persistence {
     const cache = this.state === "open" && this.cacheTimer !== undefined && this.machine.cache();
     clearTimeout(this.cacheTimer);
     this.cacheTimer = undefined;
-    if (cache) void this.attempt("cache", () => this.shelf.writeCache(cache));
+    if (!cache) return;
+    void this.attempt("cache", () => this.shelf.writeCache(cache));
+    // The outbox keeps confirmed edits until a cache holds them, so it can now let some go.
+    this.outboxChanged();
   }
 
   private async attempt(job: Job, work: () => Promise<void>): Promise<void> {

@@ -16,6 +16,7 @@ export class Shelf {
   private readonly cacheKey: string;
   private readonly outboxes: string;
   private readonly own: string;
+  private firstSeen?: Set<string>;
   private unlock?: (() => void) | null;
 
   /** `account` is the prefix of all that one user has from one server. */
@@ -36,16 +37,21 @@ export class Shelf {
     return (await this.storage.get(this.cacheKey)) ?? null;
   }
 
-  /** Moves the orphans' entries into this client's outbox in one write, and returns them. */
-  async adopt(): Promise<string[]> {
+  /**
+   * Moves the orphans' entries into this client's outbox in one write, and returns them.
+   * With `onlyEarlier`, it takes only outboxes that were there when this client first looked.
+   */
+  async adopt(onlyEarlier: boolean): Promise<string[]> {
     const outboxOf = (key: string) => key.slice(0, key.indexOf("/", this.outboxes.length) + 1);
     const others = new Set((await this.storage.keys(this.outboxes)).map(outboxOf));
     others.delete(this.own);
+    this.firstSeen ??= others;
     const unlocks: (() => void)[] = [];
     const entries: string[] = [];
     const moves: StorageWrite[] = [];
     try {
       for (const outbox of others) {
+        if (onlyEarlier && !this.firstSeen.has(outbox)) continue;
         const unlock = await this.storage.lock(outbox);
         if (!unlock) continue;
         unlocks.push(unlock);

@@ -13,7 +13,8 @@ const run = (command, ...args) => execFileSync(command, args, { stdio: ["ignore"
 function shrink(source) {
   if (!existsSync(source)) throw new Error(`${source} is missing: run \`make sdk\` at the repository's root.`);
   const features = ["bulk-memory", "multivalue", "nontrapping-float-to-int", "reference-types", "sign-ext"];
-  const flags = ["-Oz", "--strip-debug", "--strip-producers", ...features.map((name) => `--enable-${name}`)];
+  const shrinking = ["-Oz", "-tnh", "--low-memory-unused", "--zero-filled-memory"];
+  const flags = [...shrinking, "--strip-debug", "--strip-producers", ...features.map((name) => `--enable-${name}`)];
   const hash = createHash("sha256").update(readFileSync(source)).update(flags.join()).digest("hex");
   const shrunk = `node_modules/.cache/${hash}.wasm`;
   mkdirSync("node_modules/.cache", { recursive: true });

@@ -1,13 +1,12 @@
+import { difference } from "./difference.js";
 import { invalid } from "./errors.js";
-import type { Data, JsonValue } from "./generated/wire.js";
+import type { Data, DataChange, JsonValue } from "./generated/wire.js";
 import { copy, put } from "./json.js";
 
 export interface Drafted {
   /** The data as `change` left it. */
   data: Data;
-  /** The top-level fields that may have changed, and those that are gone. */
-  set: Data;
-  remove: string[];
+  changes: DataChange[];
 }
 
 /** Runs `change` on a copy of `base`. A field is copied only once it is read, and text is never copied. */
@@ -23,12 +22,19 @@ export function draft(base: Data, change: (draft: Data) => unknown): Drafted {
   if (typeof Object(change(working)).then === "function") {
     throw invalid("the function given to `edit` must not be async: await first, then edit");
   }
-  const drafted: Drafted = { data: {}, set: {}, remove: [] };
+  const drafted: Drafted = { data: {}, changes: [] };
   for (const [field, { get, value }] of Object.entries(Object.getOwnPropertyDescriptors(working))) {
-    if (!get && value === undefined) continue;
     put(drafted.data, field, get ? base[field] : value);
-    if (!get && value !== base[field]) put(drafted.set, field, value);
   }
-  drafted.remove = Object.keys(base).filter((field) => !Object.hasOwn(drafted.data, field));
+  difference(base, drafted.data, [], drafted.changes);
+  // Such an integer may be a rounded one that moved. The machine finds its exact value only within what is replaced.
+  if (drafted.changes.some((change) => change.op !== "remove" && hasUnsafeInteger(change.value))) {
+    drafted.changes = [{ op: "set", path: [], value: drafted.data }];
+  }
   return drafted;
+}
+
+function hasUnsafeInteger(value: JsonValue, seen = new Set<object>()): boolean {
+  if (typeof value !== "object" || value === null) return Number.isInteger(value) && !Number.isSafeInteger(value);
+  return !seen.has(value) && Object.values(value).some((item) => hasUnsafeInteger(item, seen.add(value)));
 }

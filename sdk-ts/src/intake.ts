@@ -3,6 +3,7 @@
 import type { Calls } from "./calls.js";
 import { ArtifactrError, describe, failure, invalid } from "./errors.js";
 import type { Attempted, Input, Outcome } from "./generated/wire.js";
+import { faultIn } from "./json.js";
 import type { Problem, Status } from "./types.js";
 
 /** A call. It is put into words only when its turn comes, since it may build on the view. */
@@ -69,7 +70,9 @@ export class Intake {
       made = this.make(ticket, request);
       this.target.input(made.input);
     } catch (error) {
-      this.calls.fail([ticket], made ? invalid(`this cannot be sent: ${describe(error)}`, made.attempted) : error);
+      // The caller knows a place in what they attempted, and not one in the machine's input.
+      const why = (made?.attempted && faultIn(made.attempted)) ?? describe(error);
+      this.calls.fail([ticket], made ? invalid(`this cannot be sent: ${why}`, made.attempted) : error);
     }
   }
 

@@ -20,14 +20,25 @@ export function copy(value: JsonValue): JsonValue {
 
 /** JSON text. It throws where `JSON.stringify` would change a value, except that an `undefined` field is left out. */
 export function encode(value: object): string {
-  const fault = findFault(value, 0);
-  if (fault) throw new TypeError(`${fault.slice(1).replace(/^(.{100}).*( is )/, "$1…$2")}, which JSON cannot hold`);
+  const fault = faultIn(value);
+  if (fault) throw new TypeError(fault);
   return JSON.stringify(value);
+}
+
+/** Says what in `value` JSON cannot hold, and where. */
+export function faultIn(value: object): string | undefined {
+  const fault = findFault(value, 0);
+  return fault && `${fault.slice(1).replace(/^(.{100}).*( is )/, "$1…$2")}, which JSON cannot hold`;
 }
 
 /** A copy that later changes to `value` do not reach. It throws as `encode` does. */
 export function detach<T>(value: T): T {
   return JSON.parse(encode({ value })).value;
+}
+
+/** As in `Object` or `Date`. Unlike the prototype, it is the same for a value from another realm. */
+export function tagOf(value: unknown): string {
+  return Object.prototype.toString.call(value).slice(8, -1);
 }
 
 function isUnicode(text: string & { isWellFormed?(): boolean }): boolean {
@@ -40,8 +51,7 @@ function findFault(value: unknown, depth: number): string | undefined {
   if (typeof value !== "object") return ` is ${typeof value === "number" ? value : `of type ${typeof value}`}`;
   if (depth > MAX_DEPTH) return " is a cycle or too deep";
   const isArray = Array.isArray(value);
-  // The tag, unlike the prototype, is the same for objects from another realm.
-  const tag = Object.prototype.toString.call(value).slice(8, -1);
+  const tag = tagOf(value);
   if (!isArray && tag !== "Object") return ` is of type ${tag}`;
   for (const key of isArray ? value.keys() : Object.keys(value)) {
     if (typeof key === "string" && !isUnicode(key)) return " is keyed by text with half a surrogate pair";

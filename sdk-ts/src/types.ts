@@ -23,10 +23,8 @@ export type Artifact<Kinds = DefaultKinds, Kind extends KindOf<Kinds> = KindOf<K
   [K in Kind]: Readonly<Omit<wire.ArtifactHeader, "kind"> & { kind: K; data: Among<Kinds[K], Kinds[Kind]> }>;
 }[Kind];
 
-type Tagged<Body> = Body extends unknown ? { [Type in keyof Body]: { type: Type } & Body[Type] }[keyof Body] : never;
-
 /** One thing in a thread. `type` narrows it. */
-export type Item = Readonly<Omit<wire.Item, "body"> & Tagged<wire.ItemBody>>;
+export type Item = Readonly<Omit<wire.Item, "body"> & wire.ItemBody>;
 
 export type Message = Extract<Item, { type: "message" }>;
 

@@ -92,9 +92,7 @@ export class View {
         break;
       case "item": {
         const { body, ...head } = effect.item;
-        for (const [type, fields] of Object.entries(body)) {
-          this.changed(effect.thread_id).items.set(head.key, { type, ...head, ...fields } as Item);
-        }
+        this.changed(effect.thread_id).items.set(head.key, { ...head, ...body });
         break;
       }
       case "run":

@@ -69,9 +69,9 @@ function* addSection(topic, focus) {
 /** @param {string} topic @returns {Steps} */
 function* plan(topic) {
   const tasks = {
-    scope: { title: `Agree on the scope of ${topic}` },
-    build: { title: "Build a first version" },
-    review: { title: "Review it with the team" },
+    1: { title: `Agree on the scope of ${topic}` },
+    2: { title: "Build a first version" },
+    3: { title: "Review it with the team" },
   };
   const args = { kind: "plan", data: { goal: capitalized(topic), tasks } };
   return report(yield { say: "I will start with three tasks.", tool: "create_artifact", args });

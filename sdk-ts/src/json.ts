@@ -13,8 +13,11 @@ export function put(target: object, key: string | number, value: unknown): void 
 export function copy(value: JsonValue): JsonValue {
   if (typeof value !== "object" || value === null) return value;
   if (Array.isArray(value)) return value.map(copy);
-  const fields = {};
-  for (const key of Object.keys(value)) put(fields, key, copy(value[key] as JsonValue));
+  const fields = { ...value };
+  for (const key of Object.keys(fields)) {
+    const item = fields[key];
+    if (typeof item === "object") fields[key] = copy(item);
+  }
   return fields;
 }
 

@@ -3,7 +3,14 @@
 //! Every event's text starts with a mark and the time at which it was sent, so viewers count and
 //! time events the same way whatever frames them.
 
-use std::{io::Write, sync::LazyLock, time::Instant};
+use std::{
+    io::Write,
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicI64, Ordering::Relaxed},
+    },
+    time::Instant,
+};
 
 use anyhow::{Result, ensure};
 use bytes::{Buf, Bytes};
@@ -156,7 +163,9 @@ impl Writer {
 pub struct Viewer {
     conn: Conn,
     finder: Finder<'static>,
-    pub seen: u64,
+    seen: u64,
+    /// Counted down at each mark.
+    pub behind: Arc<AtomicI64>,
 }
 
 impl Viewer {
@@ -175,7 +184,7 @@ impl Viewer {
     }
 
     pub fn on(conn: Conn) -> Self {
-        Self { conn, finder: Finder::new(MARK), seen: 0 }
+        Self { conn, finder: Finder::new(MARK), seen: 0, behind: Arc::default() }
     }
 
     /// Reads until `count` marks have come in all, and gives `each` the age of each in microseconds.
@@ -185,12 +194,14 @@ impl Viewer {
             let (buffer, now) = (&self.conn.buffer, STARTED.elapsed().as_micros() as f64);
             // A stamp that is cut off at the end stays in the buffer for the next round.
             let whole = buffer.len().saturating_sub(STAMP_BYTES - 1);
+            let seen_before = self.seen;
             for at in self.finder.find_iter(buffer).take_while(|at| *at < whole) {
                 self.seen += 1;
                 if let Some(ages) = &mut each {
                     ages.push(now - std::str::from_utf8(&buffer[at + MARK.len()..at + STAMP_BYTES])?.parse::<f64>()?);
                 }
             }
+            self.behind.fetch_sub((self.seen - seen_before) as i64, Relaxed);
             let room = (2 * buffer.len()).clamp(4096, 128 << 10);
             self.conn.buffer.advance(whole);
             if self.seen >= count {

@@ -1,6 +1,12 @@
 //! The work that every server is given.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
@@ -13,6 +19,8 @@ use crate::{
 };
 
 const WRITERS: usize = 64;
+/// Writers stay at most this many events ahead of the average viewer, since every server drops one that falls far behind.
+const MAX_LEAD: i64 = 1000;
 /// A run whose events have not all come this long after the last was sent is no result.
 const STRAGGLE: Duration = Duration::from_secs(30);
 
@@ -75,6 +83,7 @@ pub async fn write_all(
     server: &Server,
     workspaces: &[String],
     via: Via,
+    audience: Option<&Audience>,
     stop: impl Fn(u64, Duration) -> bool + Copy + Send + 'static,
 ) -> Result<(u64, Instant)> {
     let mut writers = Vec::new();
@@ -83,8 +92,15 @@ pub async fn write_all(
     }
     let started = Instant::now();
     let writing = writers.into_iter().map(|mut writer| {
+        let lead = audience.map(|audience| (audience.behind.clone(), audience.viewing.len() as i64));
         tokio::spawn(async move {
             while !stop(writer.written * WRITERS as u64, started.elapsed()) {
+                if let Some((behind, viewers)) = &lead {
+                    while behind.load(Relaxed) > MAX_LEAD * viewers {
+                        tokio::time::sleep(Duration::from_millis(1)).await;
+                    }
+                    behind.fetch_add(*viewers, Relaxed);
+                }
                 writer.write().await?;
             }
             Ok(writer.written)
@@ -99,7 +115,7 @@ pub async fn commits(server: &Server, via: Via, workspaces: usize, time: Duratio
     let followers =
         if (via, workspaces, server.peer) == (Via::Socket, 1, Some(Peer::DurableStreams)) { WRITERS } else { 0 };
     let audience = Audience::gather(server, &names[0], Follow::Socket, followers, false).await?;
-    let (written, started) = write_all(server, &names, via, move |_, elapsed| elapsed >= time).await?;
+    let (written, started) = write_all(server, &names, via, Some(&audience), move |_, elapsed| elapsed >= time).await?;
     audience.until(written).await?;
     Ok(written as f64 / started.elapsed().as_secs_f64())
 }
@@ -109,7 +125,8 @@ pub async fn fanout(server: &Server, how: Follow, time: Duration) -> Result<f64>
     ensure!(how == Follow::Socket || server.peer != Some(Peer::Original), "it has no SSE");
     let name = [new_name()];
     let audience = Audience::gather(server, &name[0], how, VIEWERS, false).await?;
-    let (written, started) = write_all(server, &name, Via::Rest, move |_, elapsed| elapsed >= time).await?;
+    let (written, started) =
+        write_all(server, &name, Via::Rest, Some(&audience), move |_, elapsed| elapsed >= time).await?;
     audience.until(written).await?;
     Ok((written * VIEWERS as u64) as f64 / started.elapsed().as_secs_f64())
 }
@@ -129,7 +146,7 @@ pub async fn latency(written_at: &Server, viewed_at: &Server, viewers: usize, ti
 
 pub async fn replay(server: &Server) -> Result<f64> {
     let (name, events) = ([new_name()], if server.peer == Some(Peer::Original) { 2000 } else { 100_000 });
-    let (written, _) = write_all(server, &name, Via::Rest, move |written, _| written >= events).await?;
+    let (written, _) = write_all(server, &name, Via::Rest, None, move |written, _| written >= events).await?;
     if server.peer.is_none() {
         let ours = Rest::open(server, &name[0]).await?.get("events?last=1").await?.len();
         ensure!(ours.abs_diff(EVENT_BYTES) < 16, "our events have {ours} bytes, and the peer's {EVENT_BYTES}");
@@ -156,6 +173,8 @@ async fn open_viewers(server: &Server, name: &str, how: Follow, count: usize) ->
 /// Viewers that read in the background until they are told how many events there are to be.
 pub struct Audience {
     total: watch::Sender<u64>,
+    /// How many deliveries are still to come.
+    behind: Arc<AtomicI64>,
     viewing: Vec<JoinHandle<Result<Vec<f64>>>>,
 }
 
@@ -167,8 +186,9 @@ impl Audience {
     }
 
     pub fn of(viewers: Vec<Viewer>, timed: bool) -> Self {
-        let total = watch::Sender::new(u64::MAX);
+        let (total, behind) = (watch::Sender::new(u64::MAX), Arc::<AtomicI64>::default());
         let view = |mut viewer: Viewer| {
+            viewer.behind = behind.clone();
             let (mut total, mut ages) = (total.subscribe(), Vec::new());
             tokio::spawn(async move {
                 tokio::select! {
@@ -180,7 +200,7 @@ impl Audience {
                 viewer.read(total, timed.then_some(&mut ages)).await.map(|()| ages)
             })
         };
-        Self { viewing: viewers.into_iter().map(view).collect(), total }
+        Self { viewing: viewers.into_iter().map(view).collect(), total, behind }
     }
 
     /// Waits until each viewer has had `total` events, and returns their ages.

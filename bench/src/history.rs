@@ -73,7 +73,7 @@ pub async fn measure(setup: &Setup, events: u64, time: Duration) -> Result<()> {
 async fn commit_speed(title: &str, server: &Server, name: &str, time: Duration) -> Result<()> {
     for (how, names) in [("one workspace", vec![name.into()]), ("64 workspaces", (0..64).map(|_| new_name()).collect())]
     {
-        let (written, started) = write_all(server, &names, Via::Rest, move |_, elapsed| elapsed >= time).await?;
+        let (written, started) = write_all(server, &names, Via::Rest, None, move |_, elapsed| elapsed >= time).await?;
         println!(
             "{:<72} {:>10.0} edits/s",
             format!("{title}, {how}, REST"),

@@ -117,7 +117,7 @@ impl Conn {
     async fn frame(&mut self, first_byte: u8, payload: &[u8]) -> Result<()> {
         self.out.clear();
         match payload.len() {
-            short @ ..126 => self.out.extend([first_byte, 0x80 | short as u8]),
+            short @ ..=125 => self.out.extend([first_byte, 0x80 | short as u8]),
             medium @ ..65536 => self.out.extend([first_byte, 0xfe].into_iter().chain((medium as u16).to_be_bytes())),
             long => self.out.extend([first_byte, 0xff].into_iter().chain((long as u64).to_be_bytes())),
         }
@@ -130,7 +130,7 @@ impl Conn {
     pub async fn receive(&mut self, wanted: &str) -> Result<Bytes> {
         loop {
             let (start, length) = match self.buffer[..] {
-                [_, short @ ..126, ..] => (2, usize::from(short)),
+                [_, short @ ..=125, ..] => (2, usize::from(short)),
                 [_, 126, high, low, ..] => (4, usize::from(u16::from_be_bytes([high, low]))),
                 [_, 127, ..] if self.buffer.len() >= 10 => (10, (&self.buffer[2..]).get_u64() as usize),
                 _ => (usize::MAX, 0),

@@ -19,7 +19,7 @@ pub type Ticket = u32;
 pub type Handle = u32;
 
 /// How a machine is set up.
-#[apply(incoming)]
+#[apply(crossing)]
 pub struct Options {
     /// Follow only these threads.
     pub threads: Option<Vec<ThreadId>>,
@@ -44,7 +44,7 @@ pub enum Transport {
 }
 
 /// Something that happened. Frames come in through [`Machine::frame`](crate::Machine::frame).
-#[apply(incoming)]
+#[apply(crossing)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Input {
     /// What storage held: the cache, before `start`, and outbox entries, at any time.
@@ -63,12 +63,11 @@ pub enum Input {
     /// Send a command. With `after_own`, its `base_version` moves on with this client's own
     /// edits that are ahead of it, and with nobody else's.
     Send { ticket: Ticket, command: Box<Command>, after_own: bool },
-    /// Change an artifact as the view shows it: these top-level fields are set, and those removed.
+    /// Change an artifact's data as the view shows it.
     Edit {
         ticket: Ticket,
         artifact_id: ArtifactId,
-        set: Object,
-        remove: Vec<String>,
+        changes: Vec<DataChange>,
         summary: Option<String>,
         thread_id: Option<ThreadId>,
     },
@@ -273,8 +272,7 @@ pub enum ConnectionState {
 }
 
 /// Whom the token stands for.
-#[apply(outgoing)]
-#[derive(Deserialize)]
+#[apply(crossing)]
 pub struct Identity {
     pub tenant: TenantId,
     pub actor: Arc<Actor>,

@@ -13,12 +13,12 @@ impl Client {
     /// Takes `Options`.
     #[wasm_bindgen(constructor)]
     pub fn new(options: &str) -> Result<Client, JsError> {
-        Ok(Self(Machine::new(serde_json::from_str(options)?)))
+        Ok(Self(Machine::new(crate::from_json(options)?)))
     }
 
     /// Takes an `Input`. It throws, and changes nothing, if that is malformed.
     pub fn input(&mut self, input: &str, now: f64) -> Result<(), JsError> {
-        self.0.input(serde_json::from_str(input)?, now as Millis);
+        self.0.input(crate::from_json(input)?, now as Millis);
         Ok(())
     }
 

@@ -1,7 +1,8 @@
-//! Data across the wasm boundary: only changes go out, and numbers that JavaScript cannot hold survive the trip back.
+//! Data across the wasm boundary: only changes cross it, and numbers that JavaScript cannot hold survive the trip back.
 
 use artifactr_core::diff::common_ends;
 use macro_rules_attribute::apply;
+use serde::{Deserialize, Deserializer, de};
 use serde_json::{Number, Value};
 
 /// A shorter text is cheaper to send whole.
@@ -15,8 +16,20 @@ pub enum Step {
     Index(usize),
 }
 
+impl<'de> Deserialize<'de> for Step {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Value::deserialize(deserializer)? {
+            Value::String(key) => Ok(Self::Key(key)),
+            index => index
+                .as_u64()
+                .map(|index| Self::Index(index as usize))
+                .ok_or_else(|| de::Error::custom("a step is a key or an index")),
+        }
+    }
+}
+
 /// A change to the value at `path`.
-#[apply(outgoing)]
+#[apply(crossing)]
 #[serde(tag = "op", rename_all = "snake_case")]
 pub enum DataChange {
     Set {
@@ -88,13 +101,65 @@ fn collect(path: &mut Vec<Step>, old: Option<&Value>, new: &Value, changes: &mut
     }
 }
 
+/// Applies changes to `data`. It gives `None`, part-way, if one does not fit.
+pub fn apply(data: &mut Value, changes: Vec<DataChange>) -> Option<()> {
+    for change in changes {
+        match change {
+            DataChange::Set { path, mut value } => match (path.split_last(), at(data, &path)) {
+                (_, Some(old)) => {
+                    restore_numbers(old, &mut value);
+                    *old = value;
+                }
+                (Some((Step::Key(key), parent)), None) => {
+                    _ = at(data, parent)?.as_object_mut()?.insert(key.clone(), value)
+                }
+                _ => return None,
+            },
+            DataChange::Remove { path } => {
+                let (Step::Key(key), parent) = path.split_last()? else { return None };
+                at(data, parent)?.as_object_mut()?.remove(key);
+            }
+            DataChange::Splice { path, start, end, value } => match (at(data, &path)?, value) {
+                (Value::Array(items), Value::Array(new)) => {
+                    *items = [items.get(..start)?, &new, items.get(end..)?].concat()
+                }
+                (Value::String(text), Value::String(new)) => {
+                    let from = byte_offset(text, start)?;
+                    text.replace_range(from..from + byte_offset(&text[from..], end.checked_sub(start)?)?, &new);
+                }
+                _ => return None,
+            },
+        }
+    }
+    Some(())
+}
+
+fn at<'a>(data: &'a mut Value, path: &[Step]) -> Option<&'a mut Value> {
+    path.iter().try_fold(data, |value, step| match step {
+        Step::Key(key) => value.get_mut(key),
+        Step::Index(index) => value.get_mut(index),
+    })
+}
+
+/// Where `units` of UTF-16 end in `text`, unless that is past its end or inside a character.
+fn byte_offset(text: &str, mut units: usize) -> Option<usize> {
+    // No run of bytes has more units than bytes, so whole runs can be counted at once.
+    let mut offset = 0;
+    while units > 0 {
+        let rest = text.get(offset..).filter(|rest| !rest.is_empty())?;
+        let run = &rest[..rest.floor_char_boundary(units).max(rest.ceil_char_boundary(1))];
+        (offset, units) = (offset + run.len(), units.checked_sub(utf16_length(run))?);
+    }
+    Some(offset)
+}
+
 fn utf16_length(text: &str) -> usize {
     if text.is_ascii() { text.len() } else { text.chars().count() + text.bytes().filter(|&byte| byte >= 0xf0).count() }
 }
 
 /// JavaScript rounds integers past 2^53 and writes `1.0` as `1`. Wherever `new` holds what such a
 /// number of `old` became, the original is put back, so that an edit changes only what it meant to.
-pub fn restore_numbers(old: &Value, new: &mut Value) {
+fn restore_numbers(old: &Value, new: &mut Value) {
     let mut fragile = Vec::new();
     find_fragile(old, &mut fragile);
     if !fragile.is_empty() {

@@ -1,43 +1,46 @@
 //! One thing that the user has done and the server has not yet confirmed.
 
 use artifactr_core::{
-    Artifact, ArtifactId, Change, Command, CommandId, Data, Limits, MessageId, Outcome, Patch, ProposalId, Rejection,
-    ThreadId, command::EditArtifact, diff, merge,
+    Artifact, ArtifactId, Change, Command, CommandId, Data, Limits, MessageId, Object, Outcome, Patch, ProposalId,
+    Rejection, ThreadId, command::EditArtifact, diff, merge,
 };
-use serde::{Deserialize, Serialize};
+use macro_rules_attribute::apply;
 use serde_json::{Value, json};
 
-use crate::{Attempted, Ticket};
+use crate::{Attempted, DataChange, Ticket, delta};
 
 /// No artifact reaches this version, so an edit on it is refused, unless its id has a result already.
 const PROBE_VERSION: u64 = (1 << 53) - 1;
 
-#[derive(Serialize, Deserialize)]
 pub struct Entry {
     /// Ids sort by time, which is the outbox's order after a reload.
     pub id: CommandId,
     /// Whose it is, once that is known. It is never sent as anyone else.
     pub owner: Option<String>,
     pub intent: Intent,
-    #[serde(skip)]
     pub stage: Stage,
-    #[serde(skip)]
     pub tickets: Vec<Ticket>,
     /// It has been sent, or may have been. Only the server can then say what became of it.
-    #[serde(skip)]
     pub maybe_sent: bool,
     /// It comes from before the confirmed state was loaded, which may or may not hold its effect.
-    #[serde(skip)]
     pub doubtful: bool,
     /// The log has shown its effect, so the view has that from the confirmed state.
-    #[serde(skip)]
     pub in_log: bool,
-    #[serde(skip)]
     pub bytes: usize,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+/// As much of an entry as outlives a reload.
+#[apply(stored)]
+struct Stored {
+    id: CommandId,
+    owner: Option<String>,
+    /// An edit's `mine` is empty here, since `changes` give it in far fewer bytes.
+    intent: Intent,
+    changes: Vec<DataChange>,
+}
+
+#[apply(crossing)]
+#[serde(tag = "type", rename_all = "snake_case")]
 pub enum Intent {
     Command { command: Box<Command>, after_own: bool },
     Edit(Draft),
@@ -45,7 +48,7 @@ pub enum Intent {
 
 /// An edit as its author saw it: the data before and after. It has no base version until it is
 /// sent, so none is ever guessed.
-#[derive(Serialize, Deserialize)]
+#[apply(crossing)]
 pub struct Draft {
     pub artifact_id: ArtifactId,
     pub kind: String,
@@ -78,6 +81,29 @@ impl Entry {
             in_log: false,
             bytes,
         }
+    }
+
+    pub fn to_stored(&self) -> String {
+        let (mut intent, mut changes) = (self.intent.clone(), Vec::new());
+        if let Intent::Edit(draft) = &mut intent {
+            changes = delta::changes(Some(&draft.base), &draft.mine);
+            draft.mine = Object::new().into();
+        }
+        crate::to_json(&Stored { id: self.id.clone(), owner: self.owner.clone(), intent, changes })
+    }
+
+    /// Whether it was sent before the reload, and what came of it, only the server knows.
+    pub fn from_stored(text: &str) -> Option<Self> {
+        let Stored { id, owner, mut intent, changes } = crate::from_json(text).ok()?;
+        if let Intent::Edit(draft) = &mut intent {
+            draft.mine = changed(&draft.base, changes)?;
+        }
+        Some(Self {
+            maybe_sent: true,
+            doubtful: true,
+            tickets: Vec::new(),
+            ..Self::new(id, owner, intent, 0, text.len())
+        })
     }
 
     pub fn command(&self) -> Option<&Command> {
@@ -192,6 +218,12 @@ impl Draft {
             rebase: true,
         })
     }
+}
+
+/// A copy of `data` with changes in it, if they fit.
+pub fn changed(data: &Data, changes: Vec<DataChange>) -> Option<Data> {
+    let mut value = Value::clone(data);
+    delta::apply(&mut value, changes).and_then(|()| Data::new(value))
 }
 
 fn replace_all(data: &Value) -> Patch {

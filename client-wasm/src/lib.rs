@@ -3,11 +3,10 @@
 //! A driver gives the [`Machine`] [`Input`]s and the time, and carries out the [`Effect`]s that it
 //! returns. The view is never undone: it is always the confirmed state with the outbox on top.
 
-/// Derives what a type needs to come in from the driver.
-macro_rules! incoming {
+/// Derives what a type needs to be stored and read back.
+macro_rules! stored {
     ($($item:tt)*) => {
-        #[derive(Clone, Debug, serde::Serialize)]
-        #[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
+        #[derive(serde::Serialize)]
         $($item)*
         artifactr_core::read_as_object! { $($item)* }
     };
@@ -15,10 +14,18 @@ macro_rules! incoming {
 
 /// Derives what a type needs to go out to the driver.
 macro_rules! outgoing {
-    ($item:item) => {
+    ($($item:tt)*) => {
         #[derive(Clone, Debug, PartialEq, serde::Serialize)]
         #[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
-        $item
+        $($item)*
+    };
+}
+
+/// Derives what a type needs to cross to or from the driver.
+macro_rules! crossing {
+    ($($item:tt)*) => {
+        outgoing! { $($item)* }
+        artifactr_core::read_as_object! { $($item)* }
     };
 }
 
@@ -32,6 +39,8 @@ mod outbox;
 mod replica;
 mod timeline;
 mod view;
+
+use artifactr_core::reading::from_str as from_json;
 
 pub use api::*;
 pub use delta::{DataChange, Step};

@@ -7,7 +7,7 @@
 //! ```
 
 use artifactr_core::{Rejection, frame::close};
-use serde::Deserialize;
+use macro_rules_attribute::apply;
 
 use crate::{ConnectionState, Effect, Handle, Millis, Options, Problem, ProblemCode, Transport};
 
@@ -189,11 +189,11 @@ impl Link {
 
 /// The rejection in a refused request's body.
 pub fn refusal_in(body: &str) -> Option<Rejection> {
-    #[derive(Deserialize)]
+    #[apply(stored)]
     struct Refusal {
         detail: Rejection,
     }
-    serde_json::from_str(body).ok().map(|refusal: Refusal| refusal.detail)
+    crate::from_json(body).ok().map(|refusal: Refusal| refusal.detail)
 }
 
 /// What a close code or an HTTP status means for the connection.

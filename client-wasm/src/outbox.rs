@@ -63,11 +63,8 @@ impl Outbox {
 
     /// Takes in stored entries. One that cannot be read stays in storage, for a version that can.
     pub fn restore(&mut self, stored: &[String]) {
-        let read = |text: &String| {
-            Some(Entry { maybe_sent: true, doubtful: true, bytes: text.len(), ..serde_json::from_str(text).ok()? })
-        };
         let first = self.entries.len();
-        for entry in stored.iter().filter_map(read) {
+        for entry in stored.iter().filter_map(|text| Entry::from_stored(text)) {
             if self.position(&entry.id).is_none() {
                 let at = first + self.entries[first..].partition_point(|earlier| earlier.id < entry.id);
                 self.entries.insert(at, entry);
@@ -231,7 +228,7 @@ impl Outbox {
                 .iter()
                 .chain(&self.retired)
                 .find(|entry| entry.id == id && !entry.is_stop())
-                .map(to_json),
+                .map(Entry::to_stored),
             id,
         };
         let writes = self.unsaved.iter().cloned().map(write).collect();

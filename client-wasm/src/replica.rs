@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use artifactr_core::{Envelope, Event, LiveEvent, Parts, Rejection, RunId, RunStatus, Snapshot, State, ThreadId};
-use serde::{Deserialize, Serialize};
+use macro_rules_attribute::apply;
 
 use crate::{
     Identity,
-    timeline::{Timeline, part_key},
+    timeline::{Recent, Timeline, part_key},
 };
 
 /// A cache in another format is not used, and the workspace is loaded afresh.
@@ -25,14 +25,14 @@ pub struct Replica {
     pub is_new: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[apply(stored)]
 struct Cache {
     format: u32,
     /// A position holds only for the filter that it was reached with.
     threads: Option<Vec<ThreadId>>,
     me: Identity,
     snapshot: Snapshot,
-    timelines: Vec<(ThreadId, Timeline)>,
+    timelines: Vec<Recent>,
 }
 
 impl Replica {
@@ -41,17 +41,21 @@ impl Replica {
         let follows = |id: &ThreadId| threads.is_none_or(|threads| threads.contains(id));
         snapshot.threads.retain(|thread| follows(&thread.id));
         snapshot.runs.retain(|run| follows(&run.thread_id));
-        let unread = Timeline { complete_from: snapshot.head_seq + 1, ..Timeline::default() };
-        let timelines = snapshot.threads.iter().map(|thread| (thread.id.clone(), unread.clone())).collect();
+        let unread = || Timeline { complete_from: snapshot.head_seq + 1, ..Timeline::default() };
+        let timelines = snapshot.threads.iter().map(|thread| (thread.id.clone(), unread())).collect();
         Self { state: snapshot.into(), timelines, is_new: true, ..Self::default() }
     }
 
     pub fn from_cache(text: &str, threads: Option<&[ThreadId]>) -> Option<(Self, Identity)> {
-        let cache: Cache = serde_json::from_str(text).ok()?;
+        let cache: Cache = crate::from_json(text).ok()?;
         (cache.format == CACHE_FORMAT && cache.threads.as_deref() == threads).then(|| {
             (
                 Self {
-                    timelines: cache.timelines.into_iter().collect(),
+                    timelines: cache
+                        .timelines
+                        .into_iter()
+                        .map(|recent| (recent.thread_id.clone(), recent.into()))
+                        .collect(),
                     ..Self::from_snapshot(cache.snapshot, threads)
                 },
                 cache.me,
@@ -63,7 +67,7 @@ impl Replica {
         let mut snapshot = self.state.snapshot();
         snapshot.proposals.retain(|proposal| proposal.resolved_by.is_none());
         snapshot.runs.retain(|run| run.status.is_active());
-        let timelines = self.timelines.iter().map(|(id, timeline)| (id.clone(), timeline.recent())).collect();
+        let timelines = self.timelines.iter().map(|(id, timeline)| timeline.recent(id, snapshot.head_seq)).collect();
         crate::to_json(&Cache { format: CACHE_FORMAT, threads, me, snapshot, timelines })
     }
 

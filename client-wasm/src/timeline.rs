@@ -1,12 +1,12 @@
 //! What a thread shows: its messages, the agent's tool calls, and runs that did not complete.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
 use artifactr_core::{
-    Actor, Envelope, Event, MessageId, MessageKind, Part, PartKind, Run, RunId, RunStatus, event::ToolStatus,
+    Actor, Envelope, Event, MessageId, MessageKind, Part, PartKind, Run, RunId, RunStatus, ThreadId, event::ToolStatus,
 };
 use macro_rules_attribute::apply;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 /// What is not in the log yet is ordered after all that is: first live output, then unsent messages.
 const LIVE: u64 = 1 << 50;
@@ -16,8 +16,7 @@ pub const UNSENT: u64 = 1 << 51;
 const CACHED_ITEMS: usize = 200;
 
 /// One thing in a thread.
-#[apply(outgoing)]
-#[derive(Deserialize)]
+#[apply(crossing)]
 pub struct Item {
     /// It stays the same as a streamed or unsent message becomes a stored one.
     pub key: String,
@@ -30,9 +29,8 @@ pub struct Item {
 }
 
 /// What an [`Item`] is.
-#[apply(outgoing)]
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[apply(crossing)]
+#[serde(tag = "type", rename_all = "snake_case")]
 pub enum ItemBody {
     Message {
         id: Option<MessageId>,
@@ -84,7 +82,7 @@ impl Item {
                 let key = run_id
                     .as_ref()
                     .zip(*part)
-                    .map_or_else(|| format!("message:{message_id}"), |(run_id, part)| part_key(run_id, part));
+                    .map_or_else(|| message_key(message_id), |(run_id, part)| part_key(run_id, part));
                 (
                     key,
                     ItemBody::Message {
@@ -149,16 +147,28 @@ impl Item {
     }
 }
 
+pub fn message_key(message_id: &MessageId) -> String {
+    format!("message:{message_id}")
+}
+
 pub fn part_key(run_id: &RunId, part: u32) -> String {
     format!("{run_id}.{part}")
 }
 
 /// The stored items of one thread that this client holds.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub struct Timeline {
     /// It has all of the thread's events from this `seq` on.
     pub complete_from: u64,
-    pub items: BTreeMap<String, Item>,
+    pub items: HashMap<String, Item>,
+}
+
+/// The newest part of a timeline, as the cache holds it.
+#[apply(stored)]
+pub struct Recent {
+    pub thread_id: ThreadId,
+    complete_from: u64,
+    items: Vec<Item>,
 }
 
 impl Timeline {
@@ -183,14 +193,21 @@ impl Timeline {
         Some(key)
     }
 
-    /// Its newest part, for the cache.
-    pub fn recent(&self) -> Self {
-        let mut orders: Vec<_> = self.items.values().map(|item| item.order).collect();
-        let from = orders.len().checked_sub(CACHED_ITEMS).map_or(0, |nth| *orders.select_nth_unstable(nth).1);
-        let mut recent = Self { complete_from: self.complete_from.max(from), items: BTreeMap::new() };
-        for (key, item) in self.items.iter().filter(|(_, item)| item.order >= from) {
-            recent.items.insert(key.clone(), item.clone());
+    pub fn recent(&self, thread_id: &ThreadId, head_seq: u64) -> Recent {
+        let since = |from: u64| self.items.values().filter(move |item| item.order >= from);
+        let mut complete_from = self.complete_from;
+        while since(complete_from).count() > CACHED_ITEMS {
+            complete_from += 1 + head_seq.saturating_sub(complete_from) / 8;
         }
-        recent
+        Recent { thread_id: thread_id.clone(), complete_from, items: since(complete_from).cloned().collect() }
+    }
+}
+
+impl From<Recent> for Timeline {
+    fn from(recent: Recent) -> Self {
+        Self {
+            complete_from: recent.complete_from,
+            items: recent.items.into_iter().map(|item| (item.key.clone(), item)).collect(),
+        }
     }
 }

@@ -3,22 +3,22 @@
 //! The outbox is laid over the confirmed state as provisional changes, which are read off and
 //! rolled back. So a rebuild costs what is pending and what changed, not the size of the workspace.
 
-use std::{cell::Cell, collections::HashMap, hash::Hash, sync::Arc};
+use std::{collections::HashMap, hash::Hash, sync::Arc};
 
 use artifactr_core::{
-    Access, Actor, Artifact, ArtifactId, Command, Envelope, EventId, Limits, Proposal, ProposalId, Rejection, Run,
-    RunId, State, Table, Thread, ThreadId,
-    command::TargetKind,
-    rules::{self, Context, Past, WritePolicy},
+    Actor, Artifact, ArtifactId, Command, Data, Envelope, Event, Limits, Proposal, ProposalId, Rejection, Run, RunId,
+    State, Table, Thread, ThreadId,
+    command::{
+        ArchiveArtifact, CreateArtifact, CreateThread, EditArtifact, PostMessage, RenameThread, SetFocus, SetThreadMode,
+    },
 };
-use serde_json::Value;
 
 use crate::{
     ArtifactHeader, Effect, Gone, Item, ItemBody, Progress, delta,
     entry::{Draft, Entry, Intent},
     outbox::Outbox,
     replica::Replica,
-    timeline::{UNSENT, part_key},
+    timeline::{UNSENT, message_key, part_key},
 };
 
 #[derive(Default)]
@@ -232,7 +232,7 @@ fn overlay_frozen(state: &mut State, draft: &Draft, me: &Arc<Actor>, follows_ano
         .put(id.clone(), Artifact { id, kind, version, data, updated_by: me.clone(), archived: false, created_seq });
 }
 
-/// A command is shown by the server's own rules. One that they refuse is sent all the same, and not shown.
+/// Shows a command as the event that it will most likely become. Whether it does is the server's to say.
 fn overlay_command(
     state: &mut State,
     command: &Command,
@@ -240,65 +240,67 @@ fn overlay_command(
     doubtful: bool,
     order: u64,
     unsent: &mut Vec<(ThreadId, Item)>,
-) {
-    // What creates something under an id cannot show twice. Of the rest, only the server knows.
-    let is_shown = match command {
-        Command::CreateArtifact(_) | Command::CreateThread(_) | Command::PostMessage(_) => true,
-        Command::StopRun(_) | Command::GiveFeedback(_) | Command::RecordEvent(_) => false,
-        _ => !doubtful,
-    };
-    let (past, limits, counter) =
-        (&Past::default(), &Limits { max_bytes: usize::MAX, ..Limits::default() }, Cell::new(u128::from(order)));
-    let cx = Context {
-        state,
-        past,
-        types: &AnyType,
-        limits,
-        actor: me,
-        access: Access::Write,
-        entropy: &|| counter.replace(counter.get() << 8),
-    };
-    let (Some(Ok(mut decision)), Ok(workspace_id)) = (is_shown.then(|| rules::decide(cx, command)), "pending".parse())
-    else {
-        return;
-    };
-    let mut envelope = Envelope {
-        seq: state.head_seq,
-        id: EventId::generate(0),
-        ts: String::new(),
-        workspace_id,
-        thread_id: None,
-        run_id: None,
-        actor: me.clone(),
-        traceparent: None,
-        command_id: None,
-        event: artifactr_core::Event::Unknown,
-    };
-    for event in decision.events {
-        envelope = Envelope { seq: envelope.seq + 1, thread_id: event.origin().0.cloned(), event, ..envelope };
-        match (Item::of(&envelope), &envelope.thread_id) {
-            (Some(Item { key, body: ItemBody::Message { id, content, kind, .. }, .. }), Some(thread_id)) => {
-                let body = ItemBody::Message { id, content, kind, progress: Progress::Unsent };
-                unsent.push((thread_id.clone(), Item { key, order, actor: me.clone(), run_id: None, ts: None, body }));
-            }
-            _ => drop(state.apply_with(&envelope, decision.patched.take())),
+) -> Option<()> {
+    let (thread_id, run_id, proposal_id, kind) = (None, None, None, String::new());
+    // What creates something under an id cannot show twice. Of a doubtful change to something, only the server knows.
+    let event = match command.clone() {
+        Command::PostMessage(PostMessage { thread_id, message_id, content, kind }) => {
+            let key = message_key(message_id.as_ref()?);
+            let body = ItemBody::Message {
+                id: message_id,
+                content,
+                kind: kind.unwrap_or_default(),
+                progress: Progress::Unsent,
+            };
+            unsent.extend(
+                state
+                    .threads
+                    .get(&thread_id)
+                    .map(|_| (thread_id, Item { key, order, actor: me.clone(), run_id, ts: None, body })),
+            );
+            return None;
         }
-    }
-}
-
-/// The client does not validate: that is the server's job, and a validator would double the download.
-struct AnyType;
-
-impl rules::Types for AnyType {
-    fn write_policy(&self, _: &str) -> Result<WritePolicy, Rejection> {
-        Ok(WritePolicy::Direct)
-    }
-
-    fn conform_artifact(&self, _: &str, _: &mut Value) -> Result<bool, Rejection> {
-        Ok(false)
-    }
-
-    fn conform_feedback(&self, _: &str, _: TargetKind, _: &mut Value) -> Result<(), Rejection> {
-        Ok(())
-    }
+        Command::CreateArtifact(CreateArtifact { artifact_id: Some(artifact_id), kind, data, .. })
+            if state.artifacts.get(&artifact_id).is_none() =>
+        {
+            Event::ArtifactCreated { thread_id, run_id, artifact_id, kind, version: 1, data, proposal_id }
+        }
+        Command::CreateThread(CreateThread { thread_id: Some(thread_id), title })
+            if state.threads.get(&thread_id).is_none() =>
+        {
+            Event::ThreadCreated { thread_id, title: title.unwrap_or_default() }
+        }
+        _ if doubtful => return None,
+        Command::EditArtifact(EditArtifact { artifact_id, base_version, patch, .. }) => {
+            let mut artifact =
+                Artifact::clone(state.artifacts.get(&artifact_id).filter(|artifact| artifact.version == base_version)?);
+            (artifact.data, artifact.version) =
+                (Data::new(patch.apply(&artifact.data, &Limits::default()).ok()?)?, base_version + 1);
+            state.artifacts.put(artifact_id, artifact);
+            return None;
+        }
+        Command::ArchiveArtifact(ArchiveArtifact { artifact_id, base_version, .. }) => {
+            Event::ArtifactArchived { thread_id, run_id, artifact_id, kind, version: base_version + 1, proposal_id }
+        }
+        Command::RenameThread(RenameThread { thread_id, title }) => Event::ThreadRenamed { thread_id, title },
+        Command::SetThreadMode(SetThreadMode { thread_id, mode }) => Event::ThreadModeChanged { thread_id, mode },
+        Command::SetFocus(SetFocus { thread_id, artifact_ids }) => Event::FocusChanged { thread_id, artifact_ids },
+        _ => return None,
+    };
+    let (seq, id, ts, workspace_id) =
+        (state.head_seq + 1, "pending".parse().ok()?, String::new(), "pending".parse().ok()?);
+    state
+        .apply(&Envelope {
+            seq,
+            id,
+            ts,
+            workspace_id,
+            thread_id: None,
+            run_id: None,
+            actor: me.clone(),
+            traceparent: None,
+            command_id: None,
+            event,
+        })
+        .ok()
 }

@@ -31,10 +31,12 @@ pub enum Actor {
     Evaluator { name: ActorId, version: String },
 }
 
+#[cfg(feature = "schema")]
 fn assistant() -> String {
     "assistant".into()
 }
 
+#[cfg(feature = "schema")]
 fn system() -> String {
     "system".into()
 }

@@ -1,7 +1,6 @@
 //! Commands: every way to change a workspace.
 
 use macro_rules_attribute::apply;
-use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
 use crate::{
@@ -98,7 +97,6 @@ pub struct CreateArtifact {
 pub struct EditArtifact {
     pub artifact_id: ArtifactId,
     /// The version that the patch was made on.
-    #[serde(deserialize_with = "version")]
     #[cfg_attr(feature = "schema", schemars(range(min = 1)))]
     pub base_version: u64,
     pub patch: Patch,
@@ -116,7 +114,6 @@ pub struct EditArtifact {
 #[apply(fields)]
 pub struct ArchiveArtifact {
     pub artifact_id: ArtifactId,
-    #[serde(deserialize_with = "version")]
     #[cfg_attr(feature = "schema", schemars(range(min = 1)))]
     pub base_version: u64,
     pub thread_id: Option<ThreadId>,
@@ -129,11 +126,9 @@ pub struct ArchiveArtifact {
 pub struct RestoreArtifact {
     pub artifact_id: ArtifactId,
     /// The current version, so that nothing unseen is undone.
-    #[serde(deserialize_with = "version")]
     #[cfg_attr(feature = "schema", schemars(range(min = 1)))]
     pub base_version: u64,
     /// The version to bring back.
-    #[serde(deserialize_with = "version")]
     #[cfg_attr(feature = "schema", schemars(range(min = 1)))]
     pub version: u64,
     pub thread_id: Option<ThreadId>,
@@ -201,7 +196,6 @@ pub struct PostMessage {
     pub thread_id: ThreadId,
     /// One is made up if this is left out.
     pub message_id: Option<MessageId>,
-    #[serde(deserialize_with = "not_empty")]
     #[cfg_attr(feature = "schema", schemars(length(min = 1)))]
     pub content: String,
     pub kind: Option<MessageKind>,
@@ -233,7 +227,6 @@ pub struct GiveFeedback {
 pub enum FeedbackTarget {
     Artifact {
         artifact_id: ArtifactId,
-        #[serde(deserialize_with = "version")]
         #[cfg_attr(feature = "schema", schemars(range(min = 1)))]
         version: u64,
     },
@@ -275,7 +268,6 @@ impl FeedbackTarget {
 /// Logs an event of the application's own.
 #[apply(fields)]
 pub struct RecordEvent {
-    #[serde(deserialize_with = "not_empty")]
     #[cfg_attr(feature = "schema", schemars(length(min = 1)))]
     pub name: String,
     pub data: Option<Value>,
@@ -292,16 +284,4 @@ pub struct StopRun {
 #[apply(fields)]
 pub struct WatchRun {
     pub run_id: RunId,
-}
-
-fn version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
-    match u64::deserialize(deserializer)? {
-        0 => Err(de::Error::custom("versions start at 1")),
-        version => Ok(version),
-    }
-}
-
-fn not_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    let text = String::deserialize(deserializer)?;
-    if text.is_empty() { Err(de::Error::custom("cannot be empty")) } else { Ok(text) }
 }

@@ -74,7 +74,7 @@ pub struct Proposal {
 }
 
 /// A proposal, with what accepting it would do now.
-#[apply(wire)]
+#[apply(written)]
 pub struct ProposalPreview {
     #[serde(flatten)]
     pub proposal: Proposal,

@@ -30,6 +30,13 @@ fn check(id: &str) -> Result<Arc<str>, InvalidId> {
     }
 }
 
+fn generated(prefix: &str, entropy: u128) -> Arc<str> {
+    let digits = (0..32).rev().filter_map(|place| char::from_digit((entropy >> (4 * place)) as u32 & 15, 16));
+    let mut id = String::with_capacity(prefix.len() + 33);
+    id.extend(prefix.chars().chain(['_']).chain(digits));
+    id.into()
+}
+
 /// Shared by all the id types, so that the wasm module holds one copy of it.
 struct IdVisitor;
 
@@ -56,7 +63,7 @@ macro_rules! ids {
         $(impl $name {
             /// A generated id: this kind's prefix, then `entropy` in hexadecimal.
             pub fn generate(entropy: u128) -> Self {
-                Self(format!(concat!($prefix, "_{:032x}"), entropy).into())
+                Self(generated($prefix, entropy))
             }
         })?
 

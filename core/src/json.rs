@@ -59,8 +59,17 @@ pub struct Measure {
 
 /// Measures a value without writing it out.
 pub fn measure(value: &Value) -> Measure {
+    measure_with(value, string_bytes)
+}
+
+/// As [`measure`], but not counting escapes, which is quick and at worst six times too small.
+pub(crate) fn measure_roughly(value: &Value) -> Measure {
+    measure_with(value, |text| text.len() + 2)
+}
+
+fn measure_with(value: &Value, string_bytes: fn(&str) -> usize) -> Measure {
     let nest = |whole: Measure, (key_bytes, item): (usize, &Value)| {
-        let item = measure(item);
+        let item = measure_with(item, string_bytes);
         Measure {
             bytes: whole.bytes + key_bytes + item.bytes + 1,
             depth: whole.depth.max(item.depth + 1),

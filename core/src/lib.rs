@@ -4,25 +4,28 @@
 //! [`rules::decide`] turns a [`Command`] into [`Event`]s, and [`State::apply`] folds those events
 //! into the state that the next command is decided against.
 
-/// Derives what every type on the wire needs, so that the JSON, its schema and its TypeScript
-/// declaration cannot disagree.
-macro_rules! wire {
-    (@written $($item:tt)*) => {
+/// Derives how a type is written, so that its JSON, its schema and its TypeScript declaration cannot disagree.
+macro_rules! written {
+    ($($item:tt)*) => {
         #[derive(Clone, Debug, PartialEq, serde::Serialize)]
         #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
         #[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
         $($item)*
     };
+}
+
+/// A type that is written and read as an object.
+macro_rules! wire {
     ($($item:tt)*) => {
-        wire! { @written $($item)* }
+        written! { $($item)* }
         $crate::read_as_object! { $($item)* }
     };
 }
 
-/// As [`wire`], for an enum that goes as a string.
+/// An enum that is written and read as a string.
 macro_rules! word {
     ($($item:tt)*) => {
-        wire! { @written #[derive(Copy, serde::Deserialize)] #[serde(rename_all = "snake_case")] $($item)* }
+        written! { #[derive(Copy, serde::Deserialize)] #[serde(rename_all = "snake_case")] $($item)* }
     };
 }
 

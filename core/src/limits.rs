@@ -25,30 +25,37 @@ impl Default for Limits {
 impl Limits {
     /// Refuses a value that is too large or too deep. `what` names it in the refusal.
     pub fn check(&self, what: &str, value: &serde_json::Value) -> Result<(), Rejection> {
-        self.check_measure(what, json::measure(value))
+        self.weigh(what, value).map(drop)
     }
 
-    /// As [`check`](Self::check), for a value that has been measured.
-    pub fn check_measure(&self, what: &str, measure: json::Measure) -> Result<(), Rejection> {
-        self.check_depth(what, measure.depth)?;
-        self.check_bytes(what, measure.bytes)?;
-        self.check_values(what, measure.values)
+    /// As [`check`](Self::check), and returns about how many bytes the value has.
+    pub fn weigh(&self, what: &str, value: &serde_json::Value) -> Result<usize, Rejection> {
+        let rough = json::measure_roughly(value);
+        self.check_depth(what, rough.depth)?;
+        self.check_values(what, rough.values)?;
+        let bytes = if rough.bytes <= self.max_bytes / 6 { rough.bytes } else { json::measure(value).bytes };
+        self.check_bytes(what, bytes).map(|()| bytes)
     }
 
     /// Refuses a frame or a body that would cost too much to parse, or would not parse exactly.
     /// Its depth may be a little more than data's, for the levels that wrap the data.
-    pub fn check_text(&self, what: &str, text: &str) -> Result<(), Rejection> {
+    pub fn check_text(&self, what: &str, text: &str) -> Result<json::Measure, Rejection> {
         const WRAPPING: usize = 12;
         let measure = json::scan(text).map_err(|number| {
             let number = json::excerpt(number, 40);
             Rejection::invalid(what, format!("the integer {number} does not fit 64 bits; send it as a string"))
         })?;
         self.check_depth(what, measure.depth.saturating_sub(WRAPPING))?;
-        self.check_values(what, measure.values)
+        self.check_values(what, measure.values).map(|()| measure)
+    }
+
+    /// The most values in a frame, a body or an artifact.
+    pub fn max_values(&self) -> usize {
+        self.max_bytes / 8
     }
 
     pub(crate) fn check_values(&self, what: &str, values: usize) -> Result<(), Rejection> {
-        let limit = self.max_bytes / 8;
+        let limit = self.max_values();
         if values > limit {
             return Err(Rejection::invalid(what, format!("is over the size limit of {limit} values")));
         }

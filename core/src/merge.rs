@@ -46,9 +46,23 @@ struct Splice<'a, T: ?Sized> {
     with: &'a T,
 }
 
+/// Interleaves both sides' splices, each of which is in order already. Theirs go first in a tie.
+fn in_order<'a, T: ?Sized>(
+    [theirs, mine]: [Vec<Splice<'a, T>>; 2],
+    place: impl Fn(&Splice<T>) -> (usize, usize, i8),
+) -> Vec<Splice<'a, T>> {
+    let (mut all, mut mine) = (Vec::new(), mine.into_iter().peekable());
+    for splice in theirs {
+        all.extend(std::iter::from_fn(|| mine.next_if(|earlier| place(earlier) < place(&splice))));
+        all.push(splice);
+    }
+    all.extend(mine);
+    all
+}
+
 fn texts(base: &str, mine: &str, theirs: &str) -> Option<String> {
-    let mut splices = Vec::new();
-    for side in [theirs, mine] {
+    let mut splices = [Vec::new(), Vec::new()];
+    for (side, splices) in [theirs, mine].into_iter().zip(&mut splices) {
         let splice = |Hunk { old, new }| Splice { start: old.start, end: old.end, with: &side[new] };
         splices.extend(hunks::of_text(base, side).into_iter().map(splice));
     }
@@ -64,7 +78,7 @@ fn texts(base: &str, mine: &str, theirs: &str) -> Option<String> {
         }
     };
     let joins_a_line = |splice: &Splice<str>| splice.start == splice.end && line_side(splice) == 0;
-    splices.sort_by_key(|splice| (splice.start, splice.end, line_side(splice)));
+    let splices = in_order(splices, |splice| (splice.start, splice.end, line_side(splice)));
 
     let (mut merged, mut taken) = (String::with_capacity(theirs.len()), 0);
     for (index, splice) in splices.iter().enumerate() {
@@ -83,8 +97,8 @@ fn texts(base: &str, mine: &str, theirs: &str) -> Option<String> {
 }
 
 fn arrays(base: &[Value], mine: &[Value], theirs: &[Value]) -> Option<Vec<Value>> {
-    let mut splices = Vec::new();
-    for side in [theirs, mine] {
+    let mut splices = [Vec::new(), Vec::new()];
+    for (side, splices) in [theirs, mine].into_iter().zip(&mut splices) {
         for Hunk { old, new } in hunks::of_items(base, side) {
             let with = &side[new];
             if old.len() == with.len() && base[old.clone()].iter().zip(with).all(|(a, b)| same_item(a, b)) {
@@ -95,7 +109,7 @@ fn arrays(base: &[Value], mine: &[Value], theirs: &[Value]) -> Option<Vec<Value>
             }
         }
     }
-    splices.sort_by_key(|splice| (splice.start, splice.end));
+    let splices = in_order(splices, |splice| (splice.start, splice.end, 0));
 
     let (mut merged, mut taken) = (Vec::new(), 0);
     for (index, splice) in splices.iter().enumerate() {

@@ -1,14 +1,12 @@
 //! What the application asks for.
 
-use artifactr_core::{
-    ArtifactId, Command, CommandId, Data, Entity, Envelope, Object, Rejection, ThreadId, json::measure,
-};
-use serde_json::value::RawValue;
+use artifactr_core::{ArtifactId, Command, CommandId, Entity, Envelope, Rejection, ThreadId};
+use serde_json::Value;
 
 use super::{Machine, closed, connect::escaped};
 use crate::{
-    Effect, Handle, Identity, Millis, Problem, Ticket, delta,
-    entry::{Draft, Entry, Intent, name_new_things},
+    DataChange, Effect, Handle, Identity, Millis, Problem, Ticket,
+    entry::{Draft, Entry, Intent, changed, name_new_things},
     link::{Phase, problem_of, refusal_in},
     to_json,
 };
@@ -17,8 +15,7 @@ const PAGE_EVENTS: usize = 100;
 
 pub(super) struct Edit {
     pub artifact_id: ArtifactId,
-    pub set: Object,
-    pub remove: Vec<String>,
+    pub changes: Vec<DataChange>,
     pub summary: Option<String>,
     pub thread_id: Option<ThreadId>,
 }
@@ -27,40 +24,28 @@ impl Machine {
     pub(super) fn send(&mut self, ticket: Ticket, mut command: Box<Command>, after_own: bool, now: Millis) {
         name_new_things(&mut command, self.next_id(now));
         let bytes = to_json(&command).len();
-        let checked = self.limits.check_bytes("the command", bytes);
-        self.queue(ticket, Intent::Command { command, after_own }, bytes, checked, now);
+        let checked = self.limits.check_bytes("the command", bytes).map(|()| bytes);
+        self.queue(ticket, Intent::Command { command, after_own }, checked, now);
     }
 
     pub(super) fn edit(&mut self, ticket: Ticket, edit: Edit, now: Millis) {
-        let Edit { artifact_id, mut set, remove, summary, thread_id } = edit;
+        let Edit { artifact_id, changes, summary, thread_id } = edit;
         // The edit was made on the view that the driver has, whatever frames have come since.
         let Some(shown) = self.view.artifact(&artifact_id).cloned() else {
             return self.refuse(vec![ticket], Rejection::not_found(Entity::Artifact, &artifact_id).into());
         };
-        for (field, value) in shown.data.as_object().into_iter().flatten().filter(|(field, _)| !remove.contains(field))
-        {
-            match set.get_mut(field) {
-                Some(changed) => delta::restore_numbers(value, changed),
-                None => drop(set.insert(field.clone(), value.clone())),
-            }
-        }
-        let draft = Draft {
-            artifact_id,
-            kind: shown.kind.clone(),
-            base: shown.data.clone(),
-            mine: Data::from(set),
-            summary,
-            thread_id,
+        let Some(mine) = changed(&shown.data, changes) else {
+            return self.refuse(vec![ticket], Rejection::patch_failed("the changes do not fit the artifact").into());
         };
+        let draft = Draft { artifact_id, kind: shown.kind.clone(), base: shown.data.clone(), mine, summary, thread_id };
         if draft.mine == draft.base {
             return self.outbox.effects.push(Effect::Done { tickets: vec![ticket], outcome: None });
         }
-        let size = measure(&draft.mine);
         let checked = match shown.archived {
             true => {
                 Err(Rejection::invalid_state(format!("artifact `{}` is archived; restore it to change it", shown.id)))
             }
-            false => self.limits.check_measure("data", size),
+            false => self.limits.weigh("data", &draft.mine).map(|bytes| 2 * bytes),
         };
         let unjoined = if checked.is_ok() && self.link.phase != Phase::Closed {
             self.outbox.join(draft, ticket)
@@ -68,11 +53,12 @@ impl Machine {
             Some(draft)
         };
         if let Some(draft) = unjoined {
-            self.queue(ticket, Intent::Edit(draft), 2 * size.bytes, checked, now);
+            self.queue(ticket, Intent::Edit(draft), checked, now);
         }
     }
 
-    fn queue(&mut self, ticket: Ticket, intent: Intent, bytes: usize, checked: Result<(), Rejection>, now: Millis) {
+    fn queue(&mut self, ticket: Ticket, intent: Intent, checked: Result<usize, Rejection>, now: Millis) {
+        let bytes = checked.as_ref().copied().unwrap_or(0);
         let entry = Entry::new(
             CommandId::generate(self.next_id(now)),
             self.me.as_ref().map(Identity::owner),
@@ -82,8 +68,8 @@ impl Machine {
         );
         match checked {
             Err(rejection) => self.outbox.report(entry, rejection.into()),
-            Ok(()) if self.link.phase == Phase::Closed => self.outbox.report(entry, closed()),
-            Ok(()) => self.outbox.push(entry, self.options.outbox_limit),
+            Ok(_) if self.link.phase == Phase::Closed => self.outbox.report(entry, closed()),
+            Ok(_) => self.outbox.push(entry, self.options.outbox_limit),
         }
     }
 
@@ -122,10 +108,10 @@ impl Machine {
     pub(super) fn paged(&mut self, request: Handle, status: u16, body: &str) {
         let Some(at) = self.pages.iter().position(|(handle, ..)| *handle == request) else { return };
         let (_, thread_id, tickets) = self.pages.remove(at);
-        let Some(page) = serde_json::from_str::<Vec<&RawValue>>(body).ok().filter(|_| status == 200) else {
+        let Some(page) = crate::from_json::<Vec<Value>>(body).ok().filter(|_| status == 200) else {
             return self.refuse(tickets, refusal_in(body).map_or_else(|| problem_of(status, body), Problem::from));
         };
-        let envelopes: Vec<Envelope> = page.iter().filter_map(|event| serde_json::from_str(event.get()).ok()).collect();
+        let envelopes: Vec<Envelope> = page.iter().filter_map(|event| crate::from_json(&to_json(event)).ok()).collect();
         envelopes.iter().for_each(|envelope| self.replica.add_to_timeline(envelope));
         if let Some(timeline) = self.replica.timelines.get_mut(&thread_id) {
             timeline.complete_from =

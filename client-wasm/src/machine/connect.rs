@@ -60,7 +60,7 @@ impl Machine {
             self.fail(problem_of(status, body), now);
         } else if self.resumable {
             self.open(now);
-        } else if let Ok(snapshot) = serde_json::from_str::<Snapshot>(body) {
+        } else if let Ok(snapshot) = crate::from_json::<Snapshot>(body) {
             self.replica = Replica::from_snapshot(snapshot, self.options.threads.as_deref());
             (self.loaded, self.resumable, self.replica_changed) = (true, true, true);
             self.outbox.doubt_all();
@@ -83,7 +83,7 @@ impl Machine {
         self.link.open(now, |connection, transport| match transport {
             Transport::Sse => Effect::OpenStream { connection, path: stream_path(&hello) },
             Transport::Websocket => {
-                let hello = serde_json::from_str(&to_json(&ClientFrame::Hello(hello))).unwrap_or_default();
+                let hello = crate::from_json(&to_json(&ClientFrame::Hello(hello))).unwrap_or_default();
                 Effect::OpenSocket { connection, path: "stream".into(), hello }
             }
         });

@@ -5,7 +5,7 @@ use artifactr_core::{
     command::FeedbackTarget,
     frame::{ServerFrame, Welcome},
 };
-use serde::Deserialize;
+use serde_json::Value;
 
 use super::Machine;
 use crate::{
@@ -14,16 +14,6 @@ use crate::{
     link::{Phase, problem_of, refusal_in},
 };
 
-/// As much as can be read of any frame, even one of a later version that is otherwise passed over.
-#[derive(Deserialize)]
-struct Opaque {
-    r#type: String,
-    seq: Option<u64>,
-    id: Option<EventId>,
-    command_id: Option<CommandId>,
-    ok: Option<bool>,
-}
-
 impl Machine {
     /// Takes one frame. Its effects come with the next [`flush`](Self::flush).
     pub fn frame(&mut self, connection: Handle, text: &str, now: Millis) {
@@ -31,7 +21,7 @@ impl Machine {
             return;
         }
         self.link.heard(now);
-        match serde_json::from_str(text) {
+        match crate::from_json(text) {
             Ok(ServerFrame::Welcome(welcome)) => self.welcome(connection, welcome, now),
             _ if self.link.phase == Phase::Opening(connection) => {}
             Ok(ServerFrame::Event(envelope)) => self.event(&envelope, now),
@@ -92,12 +82,15 @@ impl Machine {
         self.replica_changed = true;
     }
 
+    /// A frame of a later version is passed over, but an event still holds its `seq`, and a result still answers.
     fn unreadable(&mut self, text: &str) {
-        match serde_json::from_str(text) {
-            Ok(Opaque { r#type, seq: Some(seq), id, .. }) if r#type == "event" => self.pass_to((seq, id)),
-            Ok(Opaque { command_id: Some(id), ok: Some(ok), .. }) => {
-                let refused = || Rejection::invalid_state(artifactr_core::json::excerpt(text, 500));
-                self.answer(&id, ok.then(|| Outcome::recorded(None)).ok_or_else(refused));
+        let frame: Value = crate::from_json(text).unwrap_or_default();
+        let word = |field: &str| frame[field].as_str().unwrap_or_default();
+        match (word("type"), frame["seq"].as_u64(), word("command_id").parse()) {
+            ("event", Some(seq), _) => self.pass_to((seq, word("id").parse().ok())),
+            ("command_result", _, Ok(id)) => {
+                let refused = || Rejection::invalid_state(frame["rejection"]["message"].as_str().unwrap_or_default());
+                self.answer(&id, (frame["ok"] == true).then(|| Outcome::recorded(None)).ok_or_else(refused));
             }
             _ => {}
         }
@@ -112,7 +105,7 @@ impl Machine {
 
     /// The response to a command that was POSTed.
     pub(super) fn posted(&mut self, id: &CommandId, status: u16, body: &str, now: Millis) {
-        match (status, serde_json::from_str::<CommandResult>(body), refusal_in(body)) {
+        match (status, crate::from_json::<CommandResult>(body), refusal_in(body)) {
             (0 | 401 | 429 | 500.., ..) => self.fail(problem_of(status, body), now),
             (_, Ok(result), _) => self.answer(id, result.into_result()),
             (413 | 422, _, Some(rejection)) => self.answer(id, Err(rejection)),

@@ -95,8 +95,8 @@ impl Machine {
             Input::Alive { .. } | Input::Closed { .. } => {}
             Input::Fetched { request, status, body } => self.fetched(request, status, &body, now),
             Input::Send { ticket, command, after_own } => self.send(ticket, command, after_own, now),
-            Input::Edit { ticket, artifact_id, set, remove, summary, thread_id } => {
-                self.edit(ticket, calls::Edit { artifact_id, set, remove, summary, thread_id }, now);
+            Input::Edit { ticket, artifact_id, changes, summary, thread_id } => {
+                self.edit(ticket, calls::Edit { artifact_id, changes, summary, thread_id }, now);
             }
             Input::LoadOlder { ticket, thread_id } => self.load_older(ticket, thread_id),
             Input::Presence { data } => (self.presence.data, self.presence.is_sent) = (Some(data), false),

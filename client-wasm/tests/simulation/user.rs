@@ -80,19 +80,20 @@ impl User {
     pub fn act(&mut self, now: Millis) {
         let Some(doc) = self.screen.artifacts.get("d").cloned() else { return };
         let (ticket, word) = (self.words.len(), format!("<{}.{}>", self.index, self.words.len()));
-        let edit = |set: Value| json!({"type": "edit", "ticket": ticket, "artifact_id": "d", "set": set, "remove": []});
+        let edit = |field: &str, at: usize, value: Value| {
+            let change = json!({"op": "splice", "path": [field], "start": at, "end": at, "value": value});
+            json!({"type": "edit", "ticket": ticket, "artifact_id": "d", "changes": [change]})
+        };
         let send = |command: Value| json!({"type": "send", "ticket": ticket, "command": command, "after_own": false});
         let input = match self.random.u8(..10) {
             0..6 => {
-                let mut text = doc["text"].as_str().unwrap().to_owned();
+                let text = doc["text"].as_str().unwrap();
                 let paragraph =
                     text.find(&format!("p{}:", if self.apart { self.index } else { self.random.usize(..3) })).unwrap();
-                text.insert_str(paragraph + text[paragraph..].find('\n').unwrap(), &format!("{word} 🙂 "));
-                edit(json!({"text": text}))
+                let before = &text[..paragraph + text[paragraph..].find('\n').unwrap()];
+                edit("text", before.encode_utf16().count(), format!("{word} 🙂 ").into())
             }
-            6 => edit(
-                json!({"list": doc["list"].as_array().unwrap().iter().cloned().chain([json!(word)]).collect::<Value>()}),
-            ),
+            6 => edit("list", doc["list"].as_array().unwrap().len(), json!([word])),
             7 => send(json!({"type": "create_artifact", "kind": "doc", "data": {"text": word}})),
             _ => {
                 send(json!({"type": "post_message", "thread_id": format!("t{}", self.random.u8(..2)), "content": word}))

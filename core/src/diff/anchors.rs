@@ -43,11 +43,10 @@ fn widen(text: &str, start: usize, end: usize) -> (usize, usize) {
 
 /// Joins the closest hunks until few enough are left.
 fn coalesce(hunks: Vec<Hunk>) -> Vec<Hunk> {
-    let mut gaps: Vec<_> = hunks.windows(2).map(|pair| pair[1].old.start - pair[0].old.end).collect();
-    let near = match gaps.len().checked_sub(MAX_EDITS) {
-        Some(nth) => NEAR_BYTES.max(*gaps.select_nth_unstable(nth).1),
-        None => NEAR_BYTES,
-    };
+    let mut near = NEAR_BYTES;
+    while hunks.windows(2).filter(|pair| pair[1].old.start - pair[0].old.end > near).count() >= MAX_EDITS {
+        near *= 2;
+    }
     let mut joined: Vec<Hunk> = Vec::new();
     for hunk in hunks {
         match joined.last_mut() {

@@ -4,7 +4,6 @@ mod ops;
 mod text;
 
 use macro_rules_attribute::apply;
-use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
 pub(crate) use self::text::find_anchor;
@@ -18,10 +17,9 @@ pub enum Patch {
     JsonPatch { ops: Vec<Object> },
     /// Replacements in one text field, applied in order.
     TextEdits {
-        #[serde(default = "text_field")]
+        #[serde(default = "text")]
         #[cfg_attr(feature = "typescript", ts(as = "Option<String>", optional))]
         field: String,
-        #[serde(deserialize_with = "at_least_one")]
         #[cfg_attr(feature = "schema", schemars(length(min = 1)))]
         edits: Vec<TextEdit>,
     },
@@ -34,13 +32,9 @@ pub struct TextEdit {
     pub new: String,
 }
 
-fn text_field() -> String {
+#[cfg(feature = "schema")]
+fn text() -> String {
     "text".into()
-}
-
-fn at_least_one<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<TextEdit>, D::Error> {
-    let edits = Vec::deserialize(deserializer)?;
-    if edits.is_empty() { Err(de::Error::custom("`edits` needs at least one edit")) } else { Ok(edits) }
 }
 
 impl Patch {

@@ -988,7 +988,7 @@ export interface components {
         Limits: {
             /**
              * Format: uint
-             * @description The most bytes in a frame or request body, and in an artifact's data as JSON.
+             * @description The most bytes in a frame or request body, and in an artifact's data as JSON. These may hold an eighth as many values.
              */
             max_bytes: number;
             /**

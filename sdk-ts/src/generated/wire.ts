@@ -307,7 +307,7 @@ export type Identity = { tenant: TenantId, actor: Actor, access: Access, };
 /**
  * Something that happened. Frames come in through [`Machine::frame`](crate::Machine::frame).
  */
-export type Input = { "type": "restore", cache: string | null, outbox: Array<string>, } | { "type": "start" } | { "type": "wake" } | { "type": "alive", connection: number, } | { "type": "closed", connection: number, code: number, reason: string, } | { "type": "fetched", request: number, status: number, body: string, } | { "type": "send", ticket: number, command: Command, after_own: boolean, } | { "type": "edit", ticket: number, artifact_id: ArtifactId, set: { [key in string]: JsonValue }, remove: Array<string>, summary: string | null, thread_id: ThreadId | null, } | { "type": "load_older", ticket: number, thread_id: ThreadId, } | { "type": "presence", data: JsonValue, } | { "type": "close" };
+export type Input = { "type": "restore", cache: string | null, outbox: Array<string>, } | { "type": "start" } | { "type": "wake" } | { "type": "alive", connection: number, } | { "type": "closed", connection: number, code: number, reason: string, } | { "type": "fetched", request: number, status: number, body: string, } | { "type": "send", ticket: number, command: Command, after_own: boolean, } | { "type": "edit", ticket: number, artifact_id: ArtifactId, changes: Array<DataChange>, summary: string | null, thread_id: ThreadId | null, } | { "type": "load_older", ticket: number, thread_id: ThreadId, } | { "type": "presence", data: JsonValue, } | { "type": "close" };
 
 /**
  * One thing in a thread.
@@ -325,7 +325,7 @@ order: number, actor: Actor, run_id: RunId | null, ts: string | null, body: Item
 /**
  * What an [`Item`] is.
  */
-export type ItemBody = { "message": { id: MessageId | null, content: string, kind: MessageKind, progress: Progress, } } | { "thinking": { content: string, } } | { "tool": { id: string | null, name: string, arguments: string, status: ToolStatus | null, result: string | null, } } | { "ended": { status: RunStatus, error: string | null, reason: string | null, } };
+export type ItemBody = { "type": "message", id: MessageId | null, content: string, kind: MessageKind, progress: Progress, } | { "type": "thinking", content: string, } | { "type": "tool", id: string | null, name: string, arguments: string, status: ToolStatus | null, result: string | null, } | { "type": "ended", status: RunStatus, error: string | null, reason: string | null, };
 
 export type JsonValue = number | string | boolean | Array<JsonValue> | { [key in string]: JsonValue } | null;
 
@@ -334,7 +334,7 @@ export type JsonValue = number | string | boolean | Array<JsonValue> | { [key in
  */
 export type Limits = { 
 /**
- * The most bytes in a frame or request body, and in an artifact's data as JSON.
+ * The most bytes in a frame or request body, and in an artifact's data as JSON. These may hold an eighth as many values.
  */
 max_bytes: number, 
 /**

@@ -95,14 +95,15 @@ impl<T: DeserializeOwned> FromRequestParts<Server> for Query<T> {
 }
 
 /// A JSON body, whatever its declared type.
-pub(super) struct JsonBody<T>(pub T);
+pub(super) struct JsonBody<T>(pub T, pub json::Room);
 
-impl<T: DeserializeOwned> FromRequest<Server> for JsonBody<T> {
+impl<T: DeserializeOwned + Send + 'static> FromRequest<Server> for JsonBody<T> {
     type Rejection = Refusal;
 
     async fn from_request(request: Request, server: &Server) -> Result<Self, Refusal> {
         let body = read_body(request.into_body(), server).await?;
-        Ok(Self(json::parse(body_text(&body)?, &server.node.limits.core())?))
+        let (value, room) = server.node.intake.read(body_text(&body)?).await?;
+        Ok(Self(value, room))
     }
 }
 

@@ -39,12 +39,9 @@ pub(super) async fn commit_in_groups(pool: Pool, mut queue: mpsc::UnboundedRecei
     while queue.recv_many(&mut group, MAX_GROUP).await > 0 {
         let started = std::time::Instant::now();
         let committed = async {
-            let mut transaction = pool.begin_write().await?;
+            let transaction = pool.begin_write().await?;
             group.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(MAX_GROUP - group.len()));
-            let appends: Vec<_> = group.iter().map(|(append, _)| &**append).collect();
-            let outcomes = transaction.append(&appends).await?;
-            transaction.commit().await?;
-            Ok::<_, Outage>(outcomes)
+            transaction.append(&group.iter().map(|(append, _)| &**append).collect::<Vec<_>>()).await
         }
         .await;
         if committed.is_err() {
@@ -59,8 +56,9 @@ pub(super) async fn commit_in_groups(pool: Pool, mut queue: mpsc::UnboundedRecei
 }
 
 impl Conn {
-    /// Writes each append whose journal is where it believes. No two may be for one workspace.
-    pub async fn append(&mut self, appends: &[&Append]) -> Result<Vec<Appended>, Outage> {
+    /// Writes each append whose journal is where it believes, and commits this transaction. No two
+    /// may be for one workspace.
+    pub async fn append(mut self, appends: &[&Append]) -> Result<Vec<Appended>, Outage> {
         let mut new: Vec<_> = appends.iter().filter_map(|a| Some((a.create.as_ref()?, a.workspace))).collect();
         // In one order on every node, so that two that create the same workspaces cannot deadlock.
         new.sort();
@@ -72,6 +70,9 @@ impl Conn {
             .await?;
 
         let moved = self.move_heads(appends).await?;
+        if moved.is_empty() {
+            return Ok(vec![Appended::Stale; appends.len()]);
+        }
         let is_fresh = |append: &Append| moved.binary_search(&(append.workspace,)).is_ok();
         let fresh: Vec<_> = appends.iter().copied().filter(|append| is_fresh(append)).collect();
         self.insert_rows(&fresh).await?;
@@ -81,6 +82,7 @@ impl Conn {
                 self.put_checkpoint(append.workspace, checkpoint).await?;
             }
         }
+        self.commit().await?;
         Ok(appends.iter().map(|append| if is_fresh(append) { Appended::Durably } else { Appended::Stale }).collect())
     }
 
@@ -93,15 +95,20 @@ impl Conn {
         });
         let unlocked =
             sql!("AND id IN (SELECT id FROM workspaces WHERE id IN (SELECT moved FROM moves) FOR UPDATE SKIP LOCKED)");
-        let update = sql!("WITH moves (moved, from_seq, from_step, to_seq, to_step) AS (VALUES")
-            .values(moves)
-            .then(sql!(
+        let update =
+            sql!("WITH moves (moved, from_seq, from_step, to_seq, to_step) AS (VALUES").values(moves).then(sql!(
                 ") UPDATE workspaces SET seq = to_seq, step = to_step FROM moves \
                  WHERE id = moved AND seq = from_seq AND step = from_step"
-            ))
-            .then_some(self.if_postgres(unlocked))
-            .then(sql!("RETURNING id"));
-        let mut moved = self.all(update).await?;
+            ));
+        let mut moved = match self.if_postgres(unlocked) {
+            Some(unlocked) => self.all(update.then(unlocked).then(sql!("RETURNING id"))).await?,
+            // On SQLite only an import makes an append stale. Counting is far cheaper than a row for
+            // each, and if the count is short, all of them try again alone.
+            None if self.count(update).await? == appends.len() as u64 => {
+                appends.iter().map(|append| (append.workspace,)).collect()
+            }
+            None => Vec::new(),
+        };
         moved.sort_unstable();
         Ok(moved)
     }

@@ -52,6 +52,8 @@ async fn open_sqlite(url: &str, role: Role) -> anyhow::Result<(Pool, Pool, Optio
         .journal_mode(SqliteJournalMode::Wal)
         .synchronous(SqliteSynchronous::Full)
         .pragma("fullfsync", "ON")
+        .pragma("cache_size", "-4096")
+        .pragma("temp_store", "MEMORY")
         .pragma("wal_autocheckpoint", "8000")
         .pragma("journal_size_limit", "67108864")
         .statement_cache_capacity(CACHED_STATEMENTS)
@@ -59,7 +61,7 @@ async fn open_sqlite(url: &str, role: Role) -> anyhow::Result<(Pool, Pool, Optio
     let lock = claim_file(options.get_filename(), role)?;
     let pool = |size| SqlitePoolOptions::new().max_connections(size).test_before_acquire(false);
     let unusable = || format!("cannot open {} as a database", options.get_filename().display());
-    let writers = pool(1).connect_with(options.clone().pragma("cache_size", "-32768")).await.with_context(unusable)?;
+    let writers = pool(1).connect_with(options.clone()).await.with_context(unusable)?;
     migrator(include_str!("../../migrations/1.sqlite.sql")).run(&writers).await.map_err(explain)?;
     Ok((Pool::Sqlite(pool(4).connect_lazy_with(options)), Pool::Sqlite(writers), lock))
 }

@@ -149,6 +149,29 @@ impl Pool {
     }
 }
 
+/// Binds a query's arguments and runs it, on whichever database the connection is to.
+macro_rules! run {
+    ($conn:expr, $sql:expr, $query:ident, $run:ident $(, $then:ident)?) => {{
+        macro_rules! on {
+            ($link:expr, $text:expr) => {
+                ($sql.args.iter())
+                    .fold(sqlx::$query(AssertSqlSafe($text)), |query, arg| match *arg {
+                        Arg::Int(number) => query.bind(number),
+                        Arg::Text(text) => query.bind(text),
+                        Arg::Bytes(bytes) => query.bind(bytes),
+                    })
+                    .$run(&mut **$link)
+            };
+        }
+        Ok(match &mut $conn.0 {
+            Link::Sqlite(link) => on!(link, $sql.text).await?$(.$then())?,
+            Link::SqliteTx(link) => on!(link, $sql.text).await?$(.$then())?,
+            Link::Postgres(link) => patiently(on!(link, $sql.numbered())).await?$(.$then())?,
+            Link::PostgresTx(link) => patiently(on!(link, $sql.numbered())).await?$(.$then())?,
+        })
+    }};
+}
+
 impl Conn {
     /// `clause` on PostgreSQL, and nothing on SQLite.
     pub(super) fn if_postgres<'a>(&self, clause: Sql<'a>) -> Option<Sql<'a>> {
@@ -159,23 +182,12 @@ impl Conn {
     where
         T: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin,
     {
-        macro_rules! fetch {
-            ($text:expr, $conn:expr) => {
-                (sql.args.iter())
-                    .fold(sqlx::query_as(AssertSqlSafe($text)), |query, arg| match *arg {
-                        Arg::Int(number) => query.bind(number),
-                        Arg::Text(text) => query.bind(text),
-                        Arg::Bytes(bytes) => query.bind(bytes),
-                    })
-                    .fetch_all(&mut **$conn)
-            };
-        }
-        match &mut self.0 {
-            Link::Sqlite(conn) => Ok(fetch!(sql.text, conn).await?),
-            Link::SqliteTx(conn) => Ok(fetch!(sql.text, conn).await?),
-            Link::Postgres(conn) => patiently(fetch!(sql.numbered(), conn)).await,
-            Link::PostgresTx(conn) => patiently(fetch!(sql.numbered(), conn)).await,
-        }
+        run!(self, sql, query_as, fetch_all)
+    }
+
+    /// Runs a statement, and returns how many rows it changed.
+    pub(super) async fn count(&mut self, sql: Sql<'_>) -> Result<u64, Outage> {
+        run!(self, sql, query, execute, rows_affected)
     }
 
     pub(super) async fn first<T>(&mut self, sql: Sql<'_>) -> Result<Option<T>, Outage>
@@ -186,7 +198,7 @@ impl Conn {
     }
 
     pub(super) async fn run(&mut self, sql: Sql<'_>) -> Result<(), Outage> {
-        self.all::<()>(sql).await.map(drop)
+        self.count(sql).await.map(drop)
     }
 
     /// Inserts many rows with few statements, since each costs more than a row does.

@@ -10,7 +10,7 @@ use super::{
     Work, Workspace,
     writer::{Reply, Request},
 };
-use crate::Outage;
+use crate::{Outage, json::Room};
 
 /// How much a connection may have waiting. Past either bound it is not read.
 const MAX_COMMANDS: usize = 256;
@@ -47,10 +47,10 @@ impl Pipeline {
     }
 
     /// Queues a command that came in a frame of this size.
-    pub fn send(&mut self, command: Command, command_id: CommandId, bytes: usize) {
+    pub fn send(&mut self, command: Command, command_id: CommandId, bytes: usize, room: Room) {
         (self.commands, self.bytes) = (self.commands + 1, self.bytes + bytes);
         let work = self.workspace.work(command, command_id, true);
-        self.workspace.cell.enqueue(Request { work, reply: Reply::Lane(self.lane.clone(), bytes) });
+        self.workspace.cell.enqueue(Request { work, reply: Reply::Lane(self.lane.clone(), bytes, room) });
     }
 
     /// The results so far, in order; once they are taken, the failure that broke the pipeline.

@@ -15,6 +15,7 @@ use super::{Batch, Cell, Loaded, Sender, pipeline::Lane};
 use crate::{
     Outage,
     cluster::Relayed,
+    json::Room,
     runs::{self, RunOp},
     store::{Append, Appended, Conn, Head},
 };
@@ -40,8 +41,8 @@ pub(super) struct Request {
 
 pub(super) enum Reply {
     Once(oneshot::Sender<Result<Answer, Outage>>),
-    /// A connection's pipeline, and the size of the command's frame.
-    Lane(Arc<Lane>, usize),
+    /// A connection's pipeline, the size of the command's frame, and the room that it takes up.
+    Lane(Arc<Lane>, usize, Room),
 }
 
 #[derive(Default)]
@@ -54,7 +55,7 @@ impl Request {
     fn finish(self, answer: Result<Answer, Outage>) {
         match self.reply {
             Reply::Once(sender) => drop(sender.send(answer)),
-            Reply::Lane(lane, bytes) => lane.finish(self.work, bytes, answer),
+            Reply::Lane(lane, bytes, _room) => lane.finish(self.work, bytes, answer),
         }
     }
 
@@ -64,7 +65,7 @@ impl Request {
 
     /// A command must not overtake one from its connection that failed.
     fn is_void(&self) -> bool {
-        matches!(&self.reply, Reply::Lane(lane, _) if lane.is_broken())
+        matches!(&self.reply, Reply::Lane(lane, ..) if lane.is_broken())
     }
 }
 
@@ -130,7 +131,9 @@ impl Cell {
     /// Commits as many of `requests` as make one batch, and returns their answers.
     async fn commit(self: &Arc<Self>, slot: &mut Option<Loaded>, requests: &[Request]) -> Result<Vec<Answer>, Outage> {
         for _ in 0..MAX_ATTEMPTS {
-            let lock = Box::pin(self.lock_if_contended(slot)).await?;
+            let is_contended =
+                slot.as_ref().and_then(|loaded| loaded.contended_at).is_some_and(|at| at.elapsed() < CONTENTION);
+            let lock = if is_contended { Some(Box::pin(self.lock_and_catch_up(slot)).await?) } else { None };
             let loaded = self.ready(slot, false).await?;
             let mut batch = Batch::new(self, loaded);
             let answers = batch.decide(requests).await?;
@@ -159,11 +162,8 @@ impl Cell {
         Err(Outage::because("other nodes keep writing to the workspace first"))
     }
 
-    /// Takes the workspace's lock in the database and catches up, if another node is writing too.
-    async fn lock_if_contended(&self, slot: &mut Option<Loaded>) -> Result<Option<Conn>, Outage> {
-        if !slot.as_ref().and_then(|loaded| loaded.contended_at).is_some_and(|at| at.elapsed() < CONTENTION) {
-            return Ok(None);
-        }
+    /// Takes the workspace's lock in the database, so that no other node can write before this one.
+    async fn lock_and_catch_up(&self, slot: &mut Option<Loaded>) -> Result<Box<Conn>, Outage> {
         // The long way first, so that the lock is held only for the last few rows.
         let before = slot.as_ref().map(|loaded| loaded.head);
         self.ready(slot, true).await?;
@@ -173,13 +173,13 @@ impl Cell {
         if before != Some(loaded.head) {
             loaded.contended_at = Some(Instant::now());
         }
-        Ok(Some(transaction))
+        Ok(Box::new(transaction))
     }
 
-    async fn write(&self, append: &Arc<Append>, lock: Option<Conn>) -> Result<Appended, Outage> {
+    async fn write(&self, append: &Arc<Append>, lock: Option<Box<Conn>>) -> Result<Appended, Outage> {
         match lock {
             _ if append.rows.is_empty() => Box::pin(self.confirm_head()).await,
-            Some(transaction) => Box::pin(write_alone(transaction, append)).await,
+            Some(transaction) => Ok(Box::pin(transaction.append(&[append])).await?[0]),
             None => self.node.store.append(append.clone()).await,
         }
     }
@@ -199,12 +199,6 @@ impl Cell {
             self.note(loaded);
         }
     }
-}
-
-async fn write_alone(mut transaction: Conn, append: &Append) -> Result<Appended, Outage> {
-    let outcomes = transaction.append(&[append]).await?;
-    transaction.commit().await?;
-    Ok(outcomes[0])
 }
 
 /// After a panic the cached state cannot be trusted, but the journal can.

@@ -58,7 +58,7 @@ struct Resume {
 #[utoipa::path(post, path = "/v1/workspaces/{workspace_id}/ag-ui", tag = "chat",
     request_body(content = ref("#/components/schemas/AgUiRequest"), content_type = "application/json"),
     responses((status = 200, description = "The run, or RUN_ERROR.", content_type = "text/event-stream", body = str)))]
-pub async fn run_agent(opened: Opened, JsonBody(input): JsonBody<RunInput>) -> Response {
+pub async fn run_agent(opened: Opened, JsonBody(input, _room): JsonBody<RunInput>) -> Response {
     let (ids, mut first) = ((input.thread_id.clone(), input.run_id.clone()), Chunks::default());
     first.data(&json!({"type": "RUN_STARTED", "threadId": ids.0, "runId": ids.1}));
     match start(&opened.workspace, input, ids, &mut first).await {

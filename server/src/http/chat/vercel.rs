@@ -51,7 +51,7 @@ pub struct ChatRequest {
 #[utoipa::path(post, path = "/v1/workspaces/{workspace_id}/chat", tag = "chat",
     request_body(content = ref("#/components/schemas/ChatRequest"), content_type = "application/json"),
     responses((status = 200, description = "The run, or an error chunk.", content_type = "text/event-stream", body = str)))]
-pub async fn send_chat(opened: Opened, JsonBody(request): JsonBody<ChatRequest>) -> Response {
+pub async fn send_chat(opened: Opened, JsonBody(request, _room): JsonBody<ChatRequest>) -> Response {
     let started = start(&opened.workspace, request).await;
     ui_stream(match started {
         Ok((stream, subscription)) => event_stream::respond(opening(), subscription, stream, &opened.caller),

@@ -98,9 +98,10 @@ impl Gate {
         let body = read_body(body, &self.server).await?;
         let text = body_text(&body)?;
         let peek: Peek = serde_json::from_str(text).unwrap_or_default();
-        if let Err(rejection) = self.server.node.limits.core().check_text("body", text) {
-            return Ok(peek.fail(ErrorData::invalid_params(rejection.to_string(), None)));
-        }
+        let _room = match self.server.node.intake.admit(text).await {
+            Ok(room) => room,
+            Err(rejection) => return Ok(peek.fail(ErrorData::invalid_params(rejection.to_string(), None))),
+        };
         if peek.method == "subscriptions/listen" {
             let uris = peek.params.as_ref().and_then(|params| params.notifications.resource_subscriptions.as_deref());
             match Watchlist::check(&self.server, &caller, uris.unwrap_or_default()).await {

@@ -38,7 +38,7 @@ impl ThreadFilter {
 #[utoipa::path(post, path = "/v1/workspaces/{workspace_id}/commands", tag = "log",
     request_body(content = ref("#/components/schemas/CommandRequest"), content_type = "application/json"),
     responses((status = 200, description = "The command was applied.", body = ref("#/components/schemas/CommandResult"))))]
-pub async fn send_command(opened: Opened, JsonBody(frame): JsonBody<CommandFrame>) -> Reply {
+pub async fn send_command(opened: Opened, JsonBody(frame, _room): JsonBody<CommandFrame>) -> Reply {
     let result = opened.workspace.execute(frame.command, frame.command_id).await?;
     let rejection = result.rejection.clone();
     let response = one(&ServerFrame::CommandResult(result))?;

@@ -26,7 +26,7 @@ use super::{
     extract::{PathParams, bearer},
     refusal::Refusal,
 };
-use crate::{Caller, Error, Follow, Server, Start, Workspace, json};
+use crate::{Caller, Error, Follow, Server, Start, Workspace};
 
 /// Until the hello, the sender may be anyone.
 const MAX_HELLO_BYTES: usize = 64 << 10;
@@ -83,7 +83,7 @@ async fn greet(server: &Server, id: WorkspaceId, headers: &HeaderMap, wire: &mut
     };
     let by_header = if bearer(headers).is_some() { Some(open(None).await?) } else { None };
     let no_hello = |_| Close::new(close::NO_HELLO, format!("no `hello` came within {HELLO_WITHIN:?}"));
-    let hello = tokio::time::timeout(HELLO_WITHIN, read_hello(wire)).await.map_err(no_hello)??;
+    let hello = tokio::time::timeout(HELLO_WITHIN, read_hello(server, wire)).await.map_err(no_hello)??;
     let (caller, workspace) = match by_header {
         Some(opened) => opened,
         None => open(hello.token.as_deref()).await?,
@@ -96,7 +96,7 @@ async fn greet(server: &Server, id: WorkspaceId, headers: &HeaderMap, wire: &mut
     Ok(Box::new(Session::new(workspace, subscription, &caller)))
 }
 
-async fn read_hello(wire: &mut Wire) -> Result<Hello, Close> {
+async fn read_hello(server: &Server, wire: &mut Wire) -> Result<Hello, Close> {
     let bad = |reason: &str| Close::new(close::BAD_HELLO, reason);
     let text = loop {
         match wire.input.next().await? {
@@ -105,7 +105,7 @@ async fn read_hello(wire: &mut Wire) -> Result<Hello, Close> {
             _ => {}
         }
     };
-    match json::parse(&text, &Default::default()).map_err(|rejection| bad(rejection.message()))? {
+    match server.node.intake.read(&text).await.map_err(|rejection| bad(rejection.message()))?.0 {
         ClientFrame::Hello(hello) if hello.protocol != PROTOCOL => Err(bad("this server speaks only artifactr.v1")),
         ClientFrame::Hello(hello) if hello.from_head && hello.resume_after_seq > 0 => {
             Err(bad("give `from_head` or `resume_after_seq`, not both"))

@@ -14,7 +14,7 @@ use tokio::time::{Instant, Sleep};
 use tungstenite::{Message, protocol::frame::coding::Control};
 
 use super::wire::{Close, Out, Wire};
-use crate::{Caller, Ended, Subscription, Workspace, json, workspace::Pipeline};
+use crate::{Caller, Ended, Subscription, Workspace, workspace::Pipeline};
 
 const PING_EVERY: Duration = Duration::from_secs(15);
 /// A peer that has sent nothing for this long, not even a pong, is taken to be dead.
@@ -68,7 +68,7 @@ impl Session {
                     self.check(out, reading)?;
                     timer.as_mut().reset(Instant::now() + self.until_next_check());
                 }
-                message = input.next(), if reading => self.take(message?, out),
+                message = input.next(), if reading => Box::pin(self.take(message?, out)).await,
                 written = out.write(), if blocked => written.map_err(|_| Close::Silently)?,
                 ended = self.subscription.overflowed(), if blocked => return Err(ended.into()),
                 () = self.subscription.changed(), if !blocked => {}
@@ -93,25 +93,25 @@ impl Session {
         Ok(())
     }
 
-    fn take(&mut self, message: Message, out: &mut Out) {
+    async fn take(&mut self, message: Message, out: &mut Out) {
         self.heard_at = Instant::now();
         let error = |message: &str, command_id| ServerFrame::Error { message: message.into(), command_id };
         match message {
-            Message::Text(text) => match json::parse(&text, &self.workspace.cell().node.limits.core()) {
-                Ok(ClientFrame::Command(CommandFrame { command_id, command })) => {
+            Message::Text(text) => match self.workspace.cell().node.intake.read(&text).await {
+                Ok((ClientFrame::Command(CommandFrame { command_id, command }), room)) => {
                     let is_stop = matches!(command, Command::StopRun(_));
-                    self.pipeline.send(command, command_id, text.len());
+                    self.pipeline.send(command, command_id, text.len(), room);
                     if is_stop {
                         return;
                     }
                 }
-                Ok(ClientFrame::Ping) => out.frame(&ServerFrame::Pong),
-                Ok(ClientFrame::Presence { data }) => {
+                Ok((ClientFrame::Ping, _)) => out.frame(&ServerFrame::Pong),
+                Ok((ClientFrame::Presence { data }, _)) => {
                     self.subscription
                         .show(data)
                         .unwrap_or_else(|rejection| out.frame(&error(rejection.message(), None)));
                 }
-                Ok(ClientFrame::Hello(_)) => out.frame(&error("`hello` comes once, as the first frame", None)),
+                Ok((ClientFrame::Hello(_), _)) => out.frame(&error("`hello` comes once, as the first frame", None)),
                 Err(rejection) => out.frame(&error(rejection.message(), command_id_in(&text))),
             },
             Message::Binary(_) => out.frame(&error("frames are JSON text, not binary", None)),

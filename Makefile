@@ -6,7 +6,7 @@ GENERATED := schemas sdk-ts/src/generated
 NPM_PROJECTS := sdk-ts sdk-ts/example e2e
 MODULES := $(NPM_PROJECTS:%=%/node_modules/.package-lock.json)
 
-.PHONY: run test lint drift test-rust test-e2e test-consumers build sdk app generate format bench fuzz tools
+.PHONY: run test lint drift test-rust test-e2e test-consumers build sdk app generate format bench tools
 
 ## Start the server with the example app. MODEL=provider:name gives it a model.
 run: build app

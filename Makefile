@@ -56,7 +56,7 @@ test-rust: build
 	scripts/postgres with cargo test --locked --workspace --test server
 
 test-e2e: app $(MODULES)
-	@scripts/check-tools browser
+	@scripts/check-tools tests
 	cd e2e && ../scripts/postgres with npx vitest run --project sqlite --project postgres --project once
 
 ## The packed SDK inside Next.js and Jest projects, which are too large to install for every test run.

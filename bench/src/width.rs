@@ -142,7 +142,8 @@ async fn lists(server: &Server, size: usize) -> Result<()> {
     for name in ["get_snapshot", "list_artifacts", "list_proposals", "read_events"] {
         report(&title(&format!("MCP {name}")), 10, async |_| tool(&mut rest, name, json!({})).await).await?;
     }
-    let commands: [(_, fn(String) -> Value); 6] = [
+    type Fields = fn(String) -> Value;
+    let commands: [(_, Fields); 6] = [
         ("post_message", |id| json!({"thread_id": id, "content": "Hello."})),
         ("rename_thread", |id| json!({"thread_id": id, "title": "Plans"})),
         ("set_focus", |id| json!({"thread_id": id, "artifact_ids": [id]})),

@@ -116,16 +116,44 @@ impl io::Write for Counter {
     }
 }
 
-/// Measures JSON text without parsing it. It fails with the first integer that does not fit 64
-/// bits: a parser would round that to a double without a word, and so store a number that nobody sent.
-pub fn scan(json: &str) -> Result<Measure, &str> {
+/// serde_json reads an object with this key as the JSON that its value spells, so no value may have it.
+pub const RESERVED_KEY: &str = "$serde_json::private::RawValue";
+
+/// Something that a parser would read, without a word, as what nobody sent.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Inexact<'a> {
+    /// An integer that does not fit 64 bits, and would be rounded to a double.
+    Integer(&'a str),
+    /// The [`RESERVED_KEY`].
+    Key,
+}
+
+pub(crate) fn has_reserved_key(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_reserved_key),
+        Value::Object(map) => map.iter().any(|(key, item)| key == RESERVED_KEY || has_reserved_key(item)),
+        _ => false,
+    }
+}
+
+/// Measures JSON text without parsing it.
+pub fn scan(json: &str) -> Result<Measure, Inexact<'_>> {
     let (bytes, mut at, mut depth) = (json.as_bytes(), 0, 0usize);
     let mut measure = Measure { bytes: json.len(), depth: 0, values: 1 };
     while let Some(&byte) = bytes.get(at) {
         let start = at;
         at += 1;
         match byte {
-            b'"' => at = string_end(bytes, at).unwrap_or(bytes.len()),
+            b'"' => {
+                at = string_end(bytes, at).unwrap_or(bytes.len());
+                // An escape has at most six bytes.
+                if (RESERVED_KEY.len()..=6 * RESERVED_KEY.len() + 2).contains(&(at - start))
+                    && bytes[at..].trim_ascii_start().starts_with(b":")
+                    && serde_json::from_str::<String>(&json[start..at]).is_ok_and(|key| key == RESERVED_KEY)
+                {
+                    return Err(Inexact::Key);
+                }
+            }
             b'[' | b'{' => {
                 depth += 1;
                 measure.depth = measure.depth.max(depth);
@@ -138,7 +166,7 @@ pub fn scan(json: &str) -> Result<Measure, &str> {
                 let number = &json[start..at];
                 let whole = number.len() > 18 && !number.contains(['.', 'e', 'E']);
                 if whole && number.parse::<u64>().is_err() && number.parse::<i64>().is_err() {
-                    return Err(number);
+                    return Err(Inexact::Integer(number));
                 }
             }
             _ => {}

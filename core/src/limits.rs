@@ -2,7 +2,10 @@
 
 use macro_rules_attribute::apply;
 
-use crate::{Rejection, json};
+use crate::{
+    Rejection,
+    json::{self, Inexact},
+};
 
 /// Sizes past which input is refused.
 #[apply(wire)]
@@ -33,6 +36,9 @@ impl Limits {
         let rough = json::measure_roughly(value);
         self.check_depth(what, rough.depth)?;
         self.check_values(what, rough.values)?;
+        if json::has_reserved_key(value) {
+            return Err(refuse(what, Inexact::Key));
+        }
         let bytes = if rough.bytes <= self.max_bytes / 6 { rough.bytes } else { json::measure(value).bytes };
         self.check_bytes(what, bytes).map(|()| bytes)
     }
@@ -41,10 +47,7 @@ impl Limits {
     /// Its depth may be a little more than data's, for the levels that wrap the data.
     pub fn check_text(&self, what: &str, text: &str) -> Result<json::Measure, Rejection> {
         const WRAPPING: usize = 12;
-        let measure = json::scan(text).map_err(|number| {
-            let number = json::excerpt(number, 40);
-            Rejection::invalid(what, format!("the integer {number} does not fit 64 bits; send it as a string"))
-        })?;
+        let measure = json::scan(text).map_err(|inexact| refuse(what, inexact))?;
         self.check_depth(what, measure.depth.saturating_sub(WRAPPING))?;
         self.check_values(what, measure.values).map(|()| measure)
     }
@@ -76,4 +79,14 @@ impl Limits {
         }
         Ok(())
     }
+}
+
+fn refuse(what: &str, inexact: Inexact<'_>) -> Rejection {
+    let cause = match inexact {
+        Inexact::Integer(number) => {
+            format!("the integer {} does not fit 64 bits; send it as a string", json::excerpt(number, 40))
+        }
+        Inexact::Key => format!("the key {} is reserved", json::RESERVED_KEY),
+    };
+    Rejection::invalid(what, cause)
 }

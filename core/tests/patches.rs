@@ -62,8 +62,8 @@ fn a_patch_cannot_nest_data_past_the_depth_limit() {
 #[test]
 fn integers_past_64_bits_are_found_outside_strings_only() {
     assert!(json::scan(r#"[18446744073709551615, -9223372036854775808, 1e30, "\"18446744073709551616"]"#).is_ok());
-    assert_eq!(json::scan(r#"{"a\\": 18446744073709551616}"#), Err("18446744073709551616"));
-    assert_eq!(json::scan("-9223372036854775809"), Err("-9223372036854775809"));
+    assert_eq!(json::scan(r#"{"a\\": 18446744073709551616}"#), Err(json::Inexact::Integer("18446744073709551616")));
+    assert_eq!(json::scan("-9223372036854775809"), Err(json::Inexact::Integer("-9223372036854775809")));
 }
 
 #[test]

@@ -38,6 +38,8 @@ pub(crate) enum Relayed {
     /// The workspace has new events.
     Moved(WorkspaceKey),
     Live(WorkspaceKey, RunId, ThreadId, LiveEvent),
+    /// Live output again, in answer to a `Resend`.
+    Kept(WorkspaceKey, RunId, ThreadId, LiveEvent),
     /// The run's driver is done.
     RunLeft(WorkspaceKey, RunId),
     Presence(WorkspaceKey, PeerId, Option<Peer>),
@@ -194,6 +196,7 @@ fn take(node: &Arc<Node>, sender: &str, message: Relayed) {
             node.registry.get(&key).iter().filter(|cell| cell.feed.is_followed()).for_each(|cell| cell.catch_up_soon())
         }
         Relayed::Live(key, run_id, thread_id, event) => node.cell(key).feed.mirror(&run_id, &thread_id).emit(&event),
+        Relayed::Kept(key, run_id, thread_id, event) => node.cell(key).feed.mirror(&run_id, &thread_id).fill_in(&event),
         Relayed::RunLeft(key, run_id) => {
             node.registry
                 .get(&key)
@@ -212,7 +215,7 @@ fn resend(node: &Node) {
     for cell in node.registry.cells() {
         for live in cell.feed.live_runs().into_iter().filter(|live| live.is_driven()) {
             for event in live.read(&mut LiveCursor::default()) {
-                node.relay(|| Relayed::Live(cell.key.clone(), live.run_id.clone(), live.thread_id.clone(), event));
+                node.relay(|| Relayed::Kept(cell.key.clone(), live.run_id.clone(), live.thread_id.clone(), event));
             }
         }
         let peers = cell.feed.presence.lock().peers_on(|node| node.is_none());

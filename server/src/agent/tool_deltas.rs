@@ -22,7 +22,9 @@ impl Calls {
         let known = self.0.iter().rposition(|known| {
             let same_id = id.as_ref().is_none_or(|id| *id == known.call.id);
             // With no id at all, a name after whole arguments is the only sign of the next call.
-            let next = id.is_none() && name.is_some() && serde_json::from_str::<Value>(&known.call.arguments).is_ok();
+            let next = id.is_none()
+                && name.is_some()
+                && serde_json::from_str::<serde::de::IgnoredAny>(&known.call.arguments).is_ok();
             same_id && !next && (index.is_none() || known.index.is_none() || index == known.index)
         });
         let at = known

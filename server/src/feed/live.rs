@@ -75,6 +75,13 @@ impl LiveRun {
         output.watchers.wake();
     }
 
+    /// Adds what may have been added before. Parts have offsets, which make a repeat harmless.
+    pub fn fill_in(&self, event: &LiveEvent) {
+        if !self.output.lock().extras.iter().any(|(.., kept)| kept == event) {
+            self.emit(event);
+        }
+    }
+
     /// Completes a text part from the message that holds it, in case some of it is still on its
     /// way from another node.
     pub(super) fn settle(&self, part: u32, text: &str) {

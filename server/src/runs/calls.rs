@@ -127,11 +127,12 @@ impl Driver {
             }
         };
         let thread_id = self.live.thread_id.clone();
-        let thread = self.cell.current().await?.state.threads.get(&thread_id).cloned();
+        let thread = persist(|| self.cell.current()).await?.state.threads.get(&thread_id).cloned();
         if let Some((id, thread)) = artifact_id.zip(thread).filter(|(id, thread)| !thread.focus.contains(id)) {
             let artifact_ids = thread.focus.iter().cloned().chain([id]).collect();
             let focus = artifactr_core::Command::SetFocus(SetFocus { thread_id, artifact_ids });
-            workspace.execute(focus, CommandId::generate(rand::random())).await?;
+            let command_id = CommandId::generate(rand::random());
+            persist(|| workspace.execute(focus.clone(), command_id.clone())).await?;
         }
         Ok(())
     }

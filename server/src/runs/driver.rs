@@ -93,9 +93,7 @@ impl Driver {
         let setup = node.runner.agent.as_ref().ok_or_else(no_agent)?;
         let (turn, _) = self.turn().await?;
         self.steps = turn.steps;
-        self.memory = self
-            .cell
-            .current()
+        self.memory = persist(|| self.cell.current())
             .await?
             .desks
             .get(&self.live.thread_id)
@@ -115,7 +113,7 @@ impl Driver {
         if turn.approved.is_empty() {
             return Ok(());
         }
-        let calls = history::last_calls(&self.cell, &self.live.thread_id).await?;
+        let calls = persist(|| history::last_calls(&self.cell, &self.live.thread_id)).await?;
         for call in calls.iter().filter(|call| turn.approved.contains(&call.id)) {
             self.make_approved_call(setup, turn, call).await?;
         }
@@ -131,8 +129,12 @@ impl Driver {
             return Err(Failure::new(Reason::StepLimit, message).into());
         }
         let tools = setup.tools().await;
-        let before = self.memory.clone();
-        let (notes, context) = briefing::brief(&self.cell, &self.live.thread_id, &mut self.memory).await?;
+        let brief = || async {
+            let mut memory = self.memory.clone();
+            Ok((briefing::brief(&self.cell, &self.live.thread_id, &mut memory).await?, memory))
+        };
+        let ((notes, context), memory) = persist(brief).await?;
+        let before = std::mem::replace(&mut self.memory, memory);
         if steered || self.memory != before {
             let entries = notes.map(|text| Entry::Notes { text }).into_iter().collect();
             self.step(Step { entries, memory: Some(self.memory.clone()), then: Then::TakeSteering, ..Step::default() })
@@ -141,7 +143,7 @@ impl Driver {
         }
 
         let workspace = self.workspace(&turn);
-        let history = history::read(&self.cell, &self.live.thread_id, setup.context_bytes).await?;
+        let history = persist(|| history::read(&self.cell, &self.live.thread_id, setup.context_bytes)).await?;
         let (thread_id, run_id) = (&self.live.thread_id, &self.live.run_id);
         let request =
             Request { workspace: &workspace, thread_id, run_id, context: &context, history: &history, tools: &tools };

@@ -19,6 +19,12 @@ pub(crate) fn arguments_from_text(text: &str) -> Result<Object, Rejection> {
         .map_err(|error| Rejection::invalid("arguments", format!("must be one JSON object: {error}")))
 }
 
+/// What a model or a person wrote, as JSON if it is that, and otherwise as a string.
+pub(crate) fn json_or_text(text: &str) -> Value {
+    let parsed = LOOSEST.check_text("text", text).ok().and_then(|_| serde_json::from_str(text).ok());
+    parsed.unwrap_or_else(|| text.into())
+}
+
 /// Reads arguments whose schema is `schema`.
 pub(crate) fn read<T: DeserializeOwned>(arguments: Object, schema: &Object) -> Result<T, Rejection> {
     let mut arguments = Value::Object(arguments);

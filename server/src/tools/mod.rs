@@ -15,7 +15,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, de::DeserializeOwned};
 
 pub(crate) use self::{
-    arguments::{arguments_from_text, read as read_arguments},
+    arguments::{arguments_from_text, json_or_text, read as read_arguments},
     reply::{Reply, explain, page_size},
 };
 use crate::{

@@ -19,6 +19,8 @@ async fn bad_json_is_refused_on_every_surface_with_its_cause_and_commits_nothing
         ("1e400", "out of range"),
         ("18446744073709551616", "64 bits"),
         (&deep, "depth limit"),
+        (r#"{"$serde_json::private::RawValue": "[1]"}"#, "reserved"),
+        (r#"{"\u0024serde_json::private::RawValue" : "[1]"}"#, "reserved"),
         ("{", ""),
     ] {
         let arguments = format!(r#""kind":"blob","data":{{"value":{value}}}"#);
@@ -46,6 +48,23 @@ async fn bad_json_is_refused_on_every_surface_with_its_cause_and_commits_nothing
         assert!(answer.contains(cause) && !answer.contains("\"result\""), "{answer}");
     }
     assert_eq!(alice.log().await.len(), 0);
+}
+
+#[tokio::test]
+async fn a_patch_cannot_build_the_key_that_would_make_data_unreadable() {
+    let app = App::start().await;
+    let alice = app.client("alice", "w");
+    let send = async |id: &str, command: Value| {
+        alice.post(json!({"command_id": id, "command": command}).to_string()).await.unwrap()
+    };
+    let key = "$serde_json::private::RawValue";
+    let create =
+        json!({"type": "create_artifact", "artifact_id": "a", "kind": "blob", "data": {"value": {}, "text": key}});
+    assert_eq!(send("1", create).await.0, 200);
+    let patch = json!({"kind": "json_patch", "ops": [{"op": "add", "path": format!("/value/{key}"), "value": 1}]});
+    let (status, body) =
+        send("2", json!({"type": "edit_artifact", "artifact_id": "a", "base_version": 1, "patch": patch})).await;
+    assert!(status == 422 && body.to_string().contains("reserved"), "{body}");
 }
 
 #[tokio::test]

@@ -97,7 +97,7 @@ async fn many_artifacts_come_back_whole_from_checkpoints_and_their_trails() {
             .await;
         *version += 1;
         if n % 100 == 99 {
-            while socket.until("command_result").await.pop().unwrap()["command_id"] != n.to_string() {}
+            while socket.until("command_result").await.pop().unwrap()["command_id"] != *n.to_string() {}
         }
     }
     let before = app.client("alice", "w").get("snapshot").await;

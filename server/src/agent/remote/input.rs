@@ -126,7 +126,8 @@ fn answer(interrupt: &Value, call: &ToolCall, said: &str) -> Value {
             json!({"approved": false, "reason": reason})
         }
         (Some(DeferredKind::Approval), _) => json!({"approved": said == APPROVED}),
-        _ => serde_json::from_str(said).ok().filter(|_| !wants_text).unwrap_or_else(|| json!(said)),
+        _ if wants_text => json!(said),
+        _ => crate::tools::json_or_text(said),
     };
     json!({"interruptId": interrupt["id"], "status": "resolved", "payload": payload})
 }

@@ -78,6 +78,9 @@ impl RemoteAgent {
                 Some(Err(error)) => return Err(nonsense(&error.to_string()).into()),
             };
             let Some(data) = data else { continue };
+            if artifactr_core::json::scan(&data) == Err(artifactr_core::json::Inexact::Key) {
+                return Err(nonsense("an event has a reserved key").into());
+            }
             let event: Value = serde_json::from_str(&data).map_err(|_| nonsense("an event is not JSON"))?;
             if reading.take(&event, output)? {
                 return Ok(reading.finish(&event, run_id)?);

@@ -73,7 +73,7 @@ impl Chunker {
             }
             Beat::Close { id, kind } => chunks.push(json!({"type": of_part(kind, "end"), "id": id})),
             Beat::Called { id, name, arguments } => {
-                let input = serde_json::from_str(&arguments).unwrap_or(Value::String(arguments));
+                let input = crate::tools::json_or_text(&arguments);
                 // A question is the client's to answer; the server makes every other call.
                 chunks.push(json!({"type": "tool-input-available", "toolCallId": id, "toolName": name, "input": input, "providerExecuted": name != ASK_USER}));
                 self.calls.insert(id);

@@ -26,8 +26,8 @@ use rmcp::{
         session::{local::LocalSessionManager, never::NeverSessionManager},
     },
 };
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json, value::RawValue};
 
 use self::{handler::Handler, resources::Watchlist, sessions::Sessions};
 use super::{
@@ -49,7 +49,7 @@ struct Gate {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Peek {
-    id: Value,
+    id: Option<Box<RawValue>>,
     method: String,
     params: Option<PeekParams>,
 }
@@ -57,6 +57,7 @@ struct Peek {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct PeekParams {
+    name: String,
     notifications: rmcp::model::SubscriptionFilter,
 }
 
@@ -98,10 +99,14 @@ impl Gate {
         let body = read_body(body, &self.server).await?;
         let text = body_text(&body)?;
         let peek: Peek = serde_json::from_str(text).unwrap_or_default();
-        let _room = match self.server.node.intake.admit(text).await {
+        let room = match self.server.node.intake.admit(text).await {
             Ok(room) => room,
             Err(rejection) => return Ok(peek.fail(ErrorData::invalid_params(rejection.to_string(), None))),
         };
+        // Others would wait for its room for as long as it waits.
+        if room.is_some() && peek.params.as_ref().is_some_and(|params| params.name == "wait_for_events") {
+            return Ok(peek.fail(ErrorData::invalid_params("the request is too large for `wait_for_events`", None)));
+        }
         if peek.method == "subscriptions/listen" {
             let uris = peek.params.as_ref().and_then(|params| params.notifications.resource_subscriptions.as_deref());
             match Watchlist::check(&self.server, &caller, uris.unwrap_or_default()).await {
@@ -165,7 +170,13 @@ impl Gate {
 
 impl Peek {
     fn fail(&self, error: ErrorData) -> Response {
-        Json(json!({"jsonrpc": "2.0", "id": self.id, "error": error})).into_response()
+        #[derive(Serialize)]
+        struct Failed<'a> {
+            jsonrpc: &'a str,
+            id: Option<&'a RawValue>,
+            error: ErrorData,
+        }
+        Json(Failed { jsonrpc: "2.0", id: self.id.as_deref(), error }).into_response()
     }
 }
 

@@ -181,9 +181,13 @@ fn live_item(replica: &Replica, thread_id: &ThreadId, key: &str) -> Option<Item>
 /// Applies the outbox to the state, provisionally, and returns the messages in it.
 fn overlay(replica: &mut Replica, outbox: &mut Outbox, me: &Arc<Actor>) -> Vec<(ThreadId, Item)> {
     let (mut unsent, mut frozen, mut at) = (Vec::new(), Vec::new(), 0);
-    while let Some(Entry { intent, maybe_sent, doubtful, in_log, .. }) = outbox.entries.get_mut(at) {
+    while let Some((Entry { intent, maybe_sent, doubtful, in_log, .. }, later)) = outbox.entries[at..].split_first_mut()
+    {
+        let is_logged = |id| later.iter().any(|later| later.in_log && later.artifact_id() == Some(id));
         let refusal = match intent {
             _ if *in_log => None,
+            // Edits land in order, so the confirmed data is past this one too.
+            Intent::Edit(draft) if *doubtful && is_logged(&draft.artifact_id) => None,
             Intent::Command { command, .. } => {
                 overlay_command(&mut replica.state, command, me, *doubtful, UNSENT + at as u64, &mut unsent);
                 None

@@ -4,7 +4,11 @@ use artifactr_core::{
     Object,
     frame::{ClientFrame, ServerFrame},
 };
-use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, transform::RecursiveTransform};
+use schemars::{
+    JsonSchema, Schema, SchemaGenerator,
+    generate::SchemaSettings,
+    transform::{RecursiveTransform, ReplaceBoolSchemas},
+};
 use serde_json::{Value, json};
 
 /// The schema of a tool's or a query's arguments, in the plain form that every MCP client and
@@ -46,8 +50,11 @@ pub(crate) struct Definitions {
 impl Definitions {
     /// `path` is the JSON Pointer at which they will stand.
     pub fn at(path: &'static str) -> Self {
-        let generator =
-            SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = path.into()).into_generator();
+        // Some code generators cannot read the schema `true`.
+        let mut plain = ReplaceBoolSchemas::default();
+        plain.skip_additional_properties = true;
+        let settings = SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = path.into());
+        let generator = settings.with_transform(plain).into_generator();
         Self { generator, prefix: format!("#{path}/") }
     }
 

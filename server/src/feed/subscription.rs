@@ -85,7 +85,8 @@ pub struct Subscription {
     seq: u64,
     /// The head at the start, until `replay_complete` has been delivered.
     replay_to: Option<u64>,
-    next_page: Option<PageRead>,
+    /// The page that is being read ahead, and the `seq` after which it starts.
+    next_page: Option<(u64, PageRead)>,
     /// The last link taken from the chain. A replay holds none, so it pins no memory and cannot overflow.
     link: Option<Arc<Link>>,
     /// Present if live output is wanted.
@@ -246,9 +247,15 @@ impl Subscription {
 
     /// Takes one page from the database, and returns the `seq` that it reaches. The next is read while this one is sent.
     async fn replay(&mut self, target: u64, out: &mut Vec<Delivery>) -> Result<u64, Outage> {
-        let reading = self.next_page.take().unwrap_or_else(|| self.read_page(self.seq, target));
+        // If the last call was cancelled, the page that it began is not the one that is due.
+        let begun = self.next_page.take().filter(|(after, _)| *after == self.seq);
+        let reading = begun.map_or_else(|| self.read_page(self.seq, target), |(_, reading)| reading);
         let (page, reached) = reading.await.map_err(Outage::new)??;
-        self.next_page = (reached < target).then(|| self.read_page(reached, target));
+        if reached < target {
+            self.next_page = Some((reached, self.read_page(reached, target)));
+            // Tokio starts a new task only once its parent waits.
+            tokio::task::yield_now().await;
+        }
         out.extend((!page.is_empty()).then(|| Delivery::Events(Events::new(page))));
         Ok(reached)
     }

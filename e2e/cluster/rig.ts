@@ -1,6 +1,6 @@
 /** Gives each test servers, databases, proxies and a model of its own, and ends them after it. */
 
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { test as base } from "vitest";
 import { Client, eventually, type Json, type Socket } from "../support/client.ts";
 import { Model } from "../support/model.ts";
@@ -138,6 +138,14 @@ export function processStatus(server: Server, field: string): number {
   return Number(
     new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${server.process.pid}/status`, "utf8"))?.[1],
   );
+}
+
+/** Pauses a server. A signal is not instant, so this waits until every thread has stopped. */
+export async function freeze(server: Server): Promise<void> {
+  const threads = `/proc/${server.process.pid}/task`;
+  const isStopped = (thread: string) => /State:\s+T/.test(readFileSync(`${threads}/${thread}/status`, "utf8"));
+  server.process.kill("SIGSTOP");
+  await eventually(() => readdirSync(threads).every(isStopped), "the server to stop");
 }
 
 /** The metrics of a server that was started with `--metrics`, by series. */

@@ -1,7 +1,7 @@
 import { describe, expect } from "vitest";
 import { eventually } from "../support/client.ts";
 import { call, Gate } from "../support/model.ts";
-import { eventsIn, follow, insist, note, type Rig, startRun, statusOf, test, upTo } from "./rig.ts";
+import { eventsIn, follow, freeze, insist, note, type Rig, startRun, statusOf, test, upTo } from "./rig.ts";
 
 /** Two nodes, with a run that `a` drives and that waits at `gate` after saying "Half". */
 async function midRun(rig: Rig, { after = [], more = "" } = {}) {
@@ -65,7 +65,7 @@ describe.concurrent("a run on one node", () => {
   test("cannot be written for by a node that was paused past its lease", async ({ rig }) => {
     const create = call("create_artifact", { kind: "doc", data: { text: "late" } });
     const { model, gate, a, atA, atB, viewer } = await midRun(rig, { after: [" and late", create] });
-    a.process.kill("SIGSTOP");
+    await freeze(a);
     gate.open();
     expect((await viewer.until("run_ended")).at(-1).event.reason).toBe("abandoned");
     const log = await atB.get("events");

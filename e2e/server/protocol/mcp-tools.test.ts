@@ -173,6 +173,11 @@ describe.for(GENERATIONS)("the %s client", (generation) => {
     await expect((await session()).mcp.call("fly")).rejects.toMatchObject({ code: -32602 });
   });
 
+  test("cannot wait for events while holding the room that large requests share", async () => {
+    const padded = { timeout_seconds: 1, padding: Array(5000).fill(0) };
+    await expect((await session()).mcp.call("wait_for_events", padded)).rejects.toThrow(/too large/);
+  });
+
   test("reads a large artifact in parts that join up, even if it changes meanwhile", async () => {
     const { alice, mcp } = await session();
     await createDoc(alice, "d", `Start ${'日本 "😀"\n'.repeat(8000)}`);

@@ -181,3 +181,18 @@ impl Output {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn output_that_is_relayed_again_is_shown_once() {
+        let live = LiveRun::new("run".parse().unwrap(), "thread".parse().unwrap());
+        let [seen, missed] = ["seen", "missed"].map(|name| LiveEvent::AppLive { name: name.into(), data: 1.into() });
+        live.emit(&seen);
+        live.fill_in(&seen);
+        live.fill_in(&missed);
+        assert_eq!(live.read(&mut LiveCursor::default()), [seen, missed]);
+    }
+}

@@ -10,17 +10,13 @@ use artifactr_core::{
 };
 use serde_json::Value;
 use tokio::sync::Notify;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Events, LiveCursor, LiveRun,
     chain::{Link, RunMark},
     presence::PresenceCursor,
 };
-use crate::{
-    Error, Outage, Workspace,
-    store::{EventFilter, StoredEvent},
-};
+use crate::{Error, Outage, Workspace, store::EventFilter};
 
 /// One pull stops growing here, so that a socket's buffer stays small.
 const PULL_BYTES: usize = 256 << 10;
@@ -73,9 +69,6 @@ pub enum Ended {
     Outage(#[from] Outage),
 }
 
-/// A page of events on its way from the database, and the `seq` that it reaches.
-type PageRead = AbortOnDropHandle<Result<(Vec<StoredEvent>, u64), Outage>>;
-
 /// A subscriber's place in a workspace.
 pub struct Subscription {
     workspace: Workspace,
@@ -85,8 +78,6 @@ pub struct Subscription {
     seq: u64,
     /// The head at the start, until `replay_complete` has been delivered.
     replay_to: Option<u64>,
-    /// The page that is being read ahead, and the `seq` after which it starts.
-    next_page: Option<(u64, PageRead)>,
     /// The last link taken from the chain. A replay holds none, so it pins no memory and cannot overflow.
     link: Option<Arc<Link>>,
     /// Present if live output is wanted.
@@ -143,7 +134,6 @@ impl Workspace {
             filter,
             seq,
             replay_to: Some(welcome.head_seq),
-            next_page: None,
             link: None,
             runs: follow.live.then(Vec::new),
             watched: Vec::new(),
@@ -175,7 +165,7 @@ impl Subscription {
             let next = if self.seq < target { Box::pin(self.replay(target, &mut out)).await? } else { self.seq };
             self.seq = next;
             if self.seq < target {
-                continue;
+                break;
             } else if let Some(up_to_seq) = self.replay_to.take() {
                 out.push(ServerFrame::ReplayComplete { up_to_seq }.into());
             } else if self.link.is_none() {
@@ -245,29 +235,14 @@ impl Subscription {
         (inner.epoch, inner.last.head_seq)
     }
 
-    /// Takes one page from the database, and returns the `seq` that it reaches. The next is read while this one is sent.
-    async fn replay(&mut self, target: u64, out: &mut Vec<Delivery>) -> Result<u64, Outage> {
-        // If the last call was cancelled, the page that it began is not the one that is due.
-        let begun = self.next_page.take().filter(|(after, _)| *after == self.seq);
-        let reading = begun.map_or_else(|| self.read_page(self.seq, target), |(_, reading)| reading);
-        let (page, reached) = reading.await.map_err(Outage::new)??;
-        if reached < target {
-            self.next_page = Some((reached, self.read_page(reached, target)));
-            // Tokio starts a new task only once its parent waits.
-            tokio::task::yield_now().await;
-        }
-        out.extend((!page.is_empty()).then(|| Delivery::Events(Events::new(page))));
-        Ok(reached)
-    }
-
-    fn read_page(&self, after: u64, target: u64) -> PageRead {
-        let (cell, filter) = (self.workspace.cell().clone(), self.filter.clone());
-        AbortOnDropHandle::new(tokio::spawn(async move {
-            let page =
-                cell.node.store.read().await?.events(cell.number(), &filter, after, target + 1, u64::MAX).await?;
-            let reached = page.last().map_or(target, |event| event.seq);
-            Ok((page, reached))
-        }))
+    /// Reads one page from the database, and returns the `seq` that it reaches.
+    async fn replay(&self, target: u64, out: &mut Vec<Delivery>) -> Result<u64, Outage> {
+        let cell = self.workspace.cell();
+        let page =
+            cell.node.store.read().await?.events(cell.number(), &self.filter, self.seq, target + 1, u64::MAX).await?;
+        let Some(last) = page.last().map(|event| event.seq) else { return Ok(target) };
+        out.push(Delivery::Events(Events::new(page)));
+        Ok(last)
     }
 
     fn attach(&mut self) {

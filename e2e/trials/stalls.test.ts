@@ -67,7 +67,8 @@ test.concurrent("stalled connections cost little, hold up nobody, and are droppe
   for (const _ of upTo(50)) await client.do("record_event", note());
   await viewer.until((frame) => frame.seq === 170);
   expect((await silent.closed).code).toBe(4408);
-  expect((processStatus(server, "RssAnon") - before) * 1024).toBeLessThan(150 * MIB);
+  // Thirty readers hold about 150 MiB between them. If each held the whole log, that would be over 340.
+  expect((processStatus(server, "RssAnon") - before) * 1024).toBeLessThan(220 * MIB);
 
   for (const { name, sockets, seconds } of stalled.filter(({ seconds }) => seconds <= PATIENCE_SECONDS)) {
     await eventually(() => sockets.every((socket) => socket.destroyed), `${name} to be dropped`, (seconds + 30) * 1000);

@@ -74,7 +74,7 @@ async function fill(workspace, commands) {
 const quantile = (values, q) => values.toSorted((a, b) => a - b)[Math.floor(values.length * q)];
 
 /** A client that was away for `EVENTS` events catches up: from `connect` to `ready`, through the socket to the view. */
-async function catchUp(name, command) {
+async function catchUp(name, command, { isShown = true } = {}) {
   const options = { url, token, workspace: randomUUID(), storage: memoryStorage() };
   const first = connect(options);
   await Promise.all([first.create("doc", { text: "Revision 0." }, { id: "doc" }), first.createThread({ id: "t" })]);
@@ -89,9 +89,12 @@ async function catchUp(name, command) {
     const start = performance.now();
     // It writes nothing, so that each round starts from the same place.
     const ws = connect({ ...options, storage: { ...options.storage, write: async () => {} } });
+    if (isShown) ws.thread("t");
     await ws.ready;
+    const seconds = (performance.now() - start) / 1000;
     const applied = ws.artifact("doc").version - 1 + ws.thread("t").messages.length;
-    rates.push(applied / ((performance.now() - start) / 1000));
+    if (applied !== EVENTS) throw new Error(`${applied} of ${EVENTS} events reached the view.`);
+    rates.push(applied / seconds);
     await ws.close();
   }
   console.log(`Events applied, ${name}: ${Math.round(quantile(rates, 0.5))}/s (median of ${ROUNDS} × ${EVENTS})`);
@@ -129,7 +132,9 @@ await catchUp("text edits", (index) => ({
   base_version: index + 1,
   patch: { kind: "text_edits", edits: [{ old: ` ${index}.`, new: ` ${index + 1}.` }] },
 }));
-await catchUp("messages of 200 bytes", () => ({ type: "post_message", thread_id: "t", content: "word ".repeat(40) }));
+const post = () => ({ type: "post_message", thread_id: "t", content: "word ".repeat(40) });
+await catchUp("messages of 200 bytes, in a thread that is not shown", post, { isShown: false });
+await catchUp("the same in a thread that is shown", post);
 
 const lines = Array.from({ length: 4000 }, (_, index) => `Line ${index} of a long document, and some more words.\n`);
 const text = lines.join("").slice(0, 200_000);

@@ -80,7 +80,7 @@ impl Rest {
     }
 }
 
-pub fn frame(command: &Value) -> String {
+pub fn frame(command: &impl std::fmt::Display) -> String {
     format!(r#"{{"type":"command","command_id":"{:032x}","command":{command}}}"#, rand::random::<u128>())
 }
 

@@ -3,6 +3,7 @@
 
 mod clients;
 mod compared;
+mod flood;
 mod history;
 mod net;
 mod runs;
@@ -56,6 +57,8 @@ enum Work {
     Runs,
     /// Reads, commits, export and import on a long log
     History,
+    /// The time of one tenant's edits while another floods the server
+    Flood,
     /// Each command and read, on small and large inputs
     Width,
 }
@@ -106,6 +109,7 @@ async fn main() -> Result<()> {
             Work::Idle => table.row("Each of 10,000 idle sockets", "bytes", compared::idle).await?,
             Work::Runs => runs::measure(&setup, time).await?,
             Work::History => history::measure(&setup, cli.events, time).await?,
+            Work::Flood => flood::measure(&setup, time).await?,
             Work::Width => width::measure(&setup).await?,
         }
     }

@@ -7,7 +7,6 @@ use artifactr_core::{
     TenantId, Thread, ThreadId, frame::Peer,
 };
 use macro_rules_attribute::apply;
-use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{DataChange, Item, Millis};
@@ -31,13 +30,11 @@ pub struct Options {
     /// The most commands that may wait.
     pub outbox_limit: usize,
     /// Random bits, for ids and jitter.
-    pub seed: [u32; 2],
+    pub seed: u64,
 }
 
 /// How frames travel.
-#[apply(outgoing)]
-#[derive(Copy, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[apply(word)]
 pub enum Transport {
     Websocket,
     Sse,
@@ -132,7 +129,7 @@ pub enum Effect {
     },
     /// An artifact is new or changed in the view. `changes` turn its data so far, or nothing, into its data now.
     Artifact {
-        artifact: ArtifactHeader,
+        artifact: Arc<ArtifactHeader>,
         changes: Vec<DataChange>,
     },
     Thread {
@@ -147,23 +144,25 @@ pub enum Effect {
     Run {
         run: Arc<Run>,
     },
-    /// An item of a thread is new or changed. Items are shown by `order`, and then by `key`.
+    /// An item of a watched thread is new or changed. Items are shown by `order`, and then by `key`.
     Item {
         thread_id: ThreadId,
-        item: Box<Item>,
+        item: Arc<Item>,
     },
     Peer {
         peer: Peer,
     },
+    /// Something has left the view.
     Gone {
-        what: Gone,
+        what: Place,
     },
 }
 
-/// Something that has left the view.
+/// Where something stands in the view.
 #[apply(outgoing)]
+#[derive(Eq, Hash)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Gone {
+pub enum Place {
     Artifact { id: ArtifactId },
     Thread { id: ThreadId },
     Proposal { id: artifactr_core::ProposalId },

@@ -4,6 +4,11 @@ use wasm_bindgen::prelude::*;
 
 use crate::{Handle, Machine, Millis, to_json};
 
+/// Smaller and faster than the standard one.
+#[cfg(target_family = "wasm")]
+#[global_allocator]
+static ALLOCATOR: talc::wasm::WasmDynamicTalc = talc::wasm::new_wasm_dynamic_allocator();
+
 /// A [`Machine`], for JavaScript.
 #[wasm_bindgen]
 pub struct Client(Machine);
@@ -22,14 +27,19 @@ impl Client {
         Ok(())
     }
 
-    /// Takes one frame from a connection.
-    pub fn frame(&mut self, connection: Handle, text: &str, now: f64) {
-        self.0.frame(connection, text, now as Millis);
+    /// Takes one frame from a connection, as UTF-8, since the bindings copy a string by the character.
+    pub fn frame(&mut self, connection: Handle, text: &[u8], now: f64) {
+        self.0.frame(connection, str::from_utf8(text).unwrap_or_default(), now as Millis);
     }
 
     /// The `Effect[]` of everything since the last call.
     pub fn flush(&mut self, now: f64) -> String {
         to_json(&self.0.flush(now as Millis))
+    }
+
+    /// The `Effect[]` that shows a thread's items.
+    pub fn watch(&mut self, thread_id: &str) -> String {
+        to_json(&thread_id.parse().map_or(Vec::new(), |id| self.0.watch(id)))
     }
 
     /// The `OutboxWrite[]` since the last call.

@@ -1,8 +1,10 @@
 //! Data across the wasm boundary: only changes cross it, and numbers that JavaScript cannot hold survive the trip back.
 
-use artifactr_core::diff::common_ends;
+use artifactr_core::{
+    diff::common_ends,
+    reading::{Read, Reader},
+};
 use macro_rules_attribute::apply;
-use serde::{Deserialize, Deserializer, de};
 use serde_json::{Number, Value};
 
 /// A shorter text is cheaper to send whole.
@@ -16,15 +18,9 @@ pub enum Step {
     Index(usize),
 }
 
-impl<'de> Deserialize<'de> for Step {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match Value::deserialize(deserializer)? {
-            Value::String(key) => Ok(Self::Key(key)),
-            index => index
-                .as_u64()
-                .map(|index| Self::Index(index as usize))
-                .ok_or_else(|| de::Error::custom("a step is a key or an index")),
-        }
+impl Read for Step {
+    fn read(reader: &mut Reader) -> Self {
+        if reader.is_text() { Self::Key(Read::read(reader)) } else { Self::Index(Read::read(reader)) }
     }
 }
 

@@ -5,7 +5,7 @@ use artifactr_core::{
     Rejection, ThreadId, command::EditArtifact, diff, merge,
 };
 use macro_rules_attribute::apply;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{Attempted, DataChange, Ticket, delta};
 
@@ -178,7 +178,7 @@ impl Draft {
             return Ok(None);
         }
         let patch = Some(diff::between(&artifact.data, &merged)).filter(|patch| patch.steps() <= limits.max_patch_ops);
-        Ok(Some(self.command(artifact.version, patch.unwrap_or_else(|| replace_all(&merged)))))
+        Ok(Some(self.command(artifact.version, patch.unwrap_or_else(|| diff::whole(&merged)))))
     }
 
     /// A command that only asks what became of an earlier sending.
@@ -224,12 +224,6 @@ impl Draft {
 pub fn changed(data: &Data, changes: Vec<DataChange>) -> Option<Data> {
     let mut value = Value::clone(data);
     delta::apply(&mut value, changes).and_then(|()| Data::new(value))
-}
-
-fn replace_all(data: &Value) -> Patch {
-    Patch::JsonPatch {
-        ops: json!({"op": "replace", "path": "", "value": data}).as_object().cloned().into_iter().collect(),
-    }
 }
 
 /// Gives ids to what a command creates, so that the view can show it under the id that it will keep.

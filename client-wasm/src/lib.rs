@@ -8,7 +8,7 @@ macro_rules! stored {
     ($($item:tt)*) => {
         #[derive(serde::Serialize)]
         $($item)*
-        artifactr_core::read_as_object! { $($item)* }
+        artifactr_core::reading::read_as_object! { $($item)* }
     };
 }
 
@@ -25,7 +25,15 @@ macro_rules! outgoing {
 macro_rules! crossing {
     ($($item:tt)*) => {
         outgoing! { $($item)* }
-        artifactr_core::read_as_object! { $($item)* }
+        artifactr_core::reading::read_as_object! { $($item)* }
+    };
+}
+
+/// Derives what an enum needs to cross as a string.
+macro_rules! word {
+    ($($item:tt)*) => {
+        outgoing! { #[derive(Copy)] #[serde(rename_all = "snake_case")] $($item)* }
+        artifactr_core::reading::read_as_word! { $($item)* }
     };
 }
 
@@ -36,11 +44,12 @@ mod entry;
 mod link;
 mod machine;
 mod outbox;
+mod overlay;
 mod replica;
 mod timeline;
 mod view;
 
-use artifactr_core::reading::from_str as from_json;
+use artifactr_core::{json::to_text as to_json, reading::from_str as from_json};
 
 pub use api::*;
 pub use delta::{DataChange, Step};
@@ -49,7 +58,3 @@ pub use timeline::{Item, ItemBody, Progress};
 
 /// Milliseconds since the Unix epoch.
 pub type Millis = u64;
-
-fn to_json(value: &impl serde::Serialize) -> String {
-    serde_json::to_string(value).unwrap_or_default()
-}

@@ -1,12 +1,13 @@
 //! The confirmed state: what the server has said, and nothing that this client only hopes for.
 
-use std::collections::HashMap;
-
-use artifactr_core::{Envelope, Event, LiveEvent, Parts, Rejection, RunId, RunStatus, Snapshot, State, ThreadId};
+use artifactr_core::{
+    Envelope, Event, LiveEvent, Part, Parts, Rejection, Run, RunId, RunStatus, Snapshot, State, ThreadId,
+};
+use indexmap::IndexMap;
 use macro_rules_attribute::apply;
 
 use crate::{
-    Identity,
+    Identity, Place,
     timeline::{Recent, Timeline, part_key},
 };
 
@@ -17,10 +18,10 @@ const CACHE_FORMAT: u32 = 1;
 pub struct Replica {
     /// Its head is the position to resume from.
     pub state: State,
-    pub timelines: HashMap<ThreadId, Timeline>,
-    pub live: HashMap<RunId, Parts>,
-    /// The items that changed since the view last looked.
-    pub touched: Vec<(ThreadId, String)>,
+    pub timelines: IndexMap<ThreadId, Timeline>,
+    pub live: IndexMap<RunId, Parts>,
+    /// What changed since the view last looked, beside the state.
+    pub touched: Vec<Place>,
     /// Whether it is another state altogether since the view last looked.
     pub is_new: bool,
 }
@@ -78,8 +79,9 @@ impl Replica {
                 drop(self.timelines.insert(thread_id.clone(), Timeline::default()))
             }
             Event::RunPaused { run_id, thread_id, .. } | Event::RunEnded { run_id, thread_id, .. } => {
-                let parts = self.live.remove(run_id).unwrap_or_default();
-                self.touched.extend(parts.0.iter().map(|part| (thread_id.clone(), part_key(run_id, part.part))));
+                for part in self.live.swap_remove(run_id).unwrap_or_default().0 {
+                    self.touched.push(Place::Item { thread_id: thread_id.clone(), key: part_key(run_id, part.part) });
+                }
             }
             _ => {}
         }
@@ -90,7 +92,7 @@ impl Replica {
     pub fn add_to_timeline(&mut self, envelope: &Envelope) {
         let Some(thread_id) = envelope.scope() else { return };
         if let Some(key) = self.timelines.get_mut(thread_id).and_then(|timeline| timeline.take(envelope)) {
-            self.touched.push((thread_id.clone(), key));
+            self.touched.push(Place::Item { thread_id: thread_id.clone(), key });
         }
     }
 
@@ -105,10 +107,52 @@ impl Replica {
             return;
         };
         self.live.entry(run_id.clone()).or_default().apply(event);
-        let touched = (run.thread_id.clone(), part_key(run_id, *part));
+        let touched = Place::Item { thread_id: run.thread_id.clone(), key: part_key(run_id, *part) };
         if self.touched.last() != Some(&touched) {
             self.touched.push(touched);
         }
+    }
+
+    /// Keeps the events applied so far, and adds the places that have changed since the last call.
+    pub fn settle(&mut self, places: &mut Vec<Place>) {
+        self.changed_places(places);
+        self.state.settle();
+        places.append(&mut self.touched);
+    }
+
+    /// Adds the places of the state's provisional changes.
+    pub fn changed_places(&self, places: &mut Vec<Place>) {
+        let State { artifacts, threads, proposals, runs, .. } = &self.state;
+        artifacts.changed().for_each(|artifact| places.push(Place::Artifact { id: artifact.id.clone() }));
+        threads.changed().for_each(|thread| places.push(Place::Thread { id: thread.id.clone() }));
+        proposals.changed().for_each(|proposal| places.push(Place::Proposal { id: proposal.id.clone() }));
+        runs.changed().for_each(|run| places.push(Place::Run { id: run.id.clone() }));
+    }
+
+    /// Adds the places of all that the state holds.
+    pub fn all_places(&self, places: &mut Vec<Place>) {
+        let State { artifacts, threads, proposals, runs, .. } = &self.state;
+        artifacts.values().for_each(|artifact| places.push(Place::Artifact { id: artifact.id.clone() }));
+        threads.values().for_each(|thread| places.push(Place::Thread { id: thread.id.clone() }));
+        proposals.values().for_each(|proposal| places.push(Place::Proposal { id: proposal.id.clone() }));
+        runs.values().for_each(|run| places.push(Place::Run { id: run.id.clone() }));
+    }
+
+    /// Adds the places of a thread's items, stored and live.
+    pub fn item_places(&self, thread_id: &ThreadId, places: &mut Vec<Place>) {
+        let mut add = |key| places.push(Place::Item { thread_id: thread_id.clone(), key });
+        if let Some(timeline) = self.timelines.get(thread_id) {
+            timeline.items.keys().for_each(|key| add(key.clone()));
+        }
+        if let Some((run, parts)) = self.live_in(thread_id) {
+            parts.iter().for_each(|part| add(part_key(&run.id, part.part)));
+        }
+    }
+
+    /// The run that is writing in a thread, and its output so far.
+    pub fn live_in(&self, thread_id: &ThreadId) -> Option<(&Run, &[Part])> {
+        let run = self.state.runs.get(self.state.threads.get(thread_id)?.run_id.as_ref()?)?;
+        Some((run, &self.live.get(&run.id)?.0))
     }
 
     /// Whether the thread has events from before those that are held.

@@ -1,12 +1,12 @@
 //! What a thread shows: its messages, the agent's tool calls, and runs that did not complete.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use artifactr_core::{
     Actor, Envelope, Event, MessageId, MessageKind, Part, PartKind, Run, RunId, RunStatus, ThreadId, event::ToolStatus,
 };
+use indexmap::IndexMap;
 use macro_rules_attribute::apply;
-use serde::Deserialize;
 
 /// What is not in the log yet is ordered after all that is: first live output, then unsent messages.
 const LIVE: u64 = 1 << 50;
@@ -59,9 +59,7 @@ pub enum ItemBody {
 }
 
 /// How far a message has come.
-#[apply(outgoing)]
-#[derive(Copy, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[apply(word)]
 pub enum Progress {
     Unsent,
     Streaming,
@@ -108,7 +106,7 @@ impl Item {
                 "",
                 "",
                 Some(ToolStatus::Ok),
-                Some(answer.as_str().map_or_else(|| answer.to_string(), Into::into)),
+                Some(answer.as_str().map_or_else(|| crate::to_json(answer), Into::into)),
             ),
             Event::RunEnded { run_id, status, error, reason, .. } if *status != RunStatus::Completed => {
                 (run_id.to_string(), ItemBody::Ended { status: *status, error: error.clone(), reason: reason.clone() })
@@ -148,7 +146,7 @@ impl Item {
 }
 
 pub fn message_key(message_id: &MessageId) -> String {
-    format!("message:{message_id}")
+    ["message:", message_id].concat()
 }
 
 pub fn part_key(run_id: &RunId, part: u32) -> String {
@@ -160,7 +158,7 @@ pub fn part_key(run_id: &RunId, part: u32) -> String {
 pub struct Timeline {
     /// It has all of the thread's events from this `seq` on.
     pub complete_from: u64,
-    pub items: HashMap<String, Item>,
+    pub items: IndexMap<String, Arc<Item>>,
 }
 
 /// The newest part of a timeline, as the cache holds it.
@@ -168,29 +166,26 @@ pub struct Timeline {
 pub struct Recent {
     pub thread_id: ThreadId,
     complete_from: u64,
-    items: Vec<Item>,
+    items: Vec<Arc<Item>>,
 }
 
 impl Timeline {
     /// Takes in an event, in any order, and returns the key of the item that it changed.
     pub fn take(&mut self, envelope: &Envelope) -> Option<String> {
-        let mut item = Item::of(envelope)?;
-        let key = item.key.clone();
+        let new = Arc::new(Item::of(envelope)?);
+        let item = self.items.entry(new.key.clone()).or_insert_with(|| new.clone());
         // A call and its result are one item, whichever page of history comes first.
-        if let Some(mut later) = self.items.remove(&key) {
-            if later.order < item.order {
-                std::mem::swap(&mut item, &mut later);
-            }
+        if !Arc::ptr_eq(item, &new) {
+            let later = if item.order < new.order { new } else { std::mem::replace(item, new) };
             if let (
                 ItemBody::Tool { status, result, .. },
                 ItemBody::Tool { status: ended @ Some(_), result: returned, .. },
-            ) = (&mut item.body, later.body)
+            ) = (&mut Arc::make_mut(item).body, &later.body)
             {
-                (*status, *result) = (ended, returned);
+                (*status, *result) = (*ended, returned.clone());
             }
         }
-        self.items.insert(key.clone(), item);
-        Some(key)
+        Some(item.key.clone())
     }
 
     pub fn recent(&self, thread_id: &ThreadId, head_seq: u64) -> Recent {

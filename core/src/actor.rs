@@ -52,8 +52,8 @@ impl Actor {
             Self::ExternalAgent { client_id, on_behalf_of: Some(person), .. } => {
                 format!("external:{client_id}\t{}", person.participant())
             }
-            Self::System { name } => format!("system:{}", name.escape_debug()),
-            Self::Evaluator { name, version } => format!("evaluator:{name}\t{}", version.escape_debug()),
+            Self::System { name } => format!("system:{}", escaped(name)),
+            Self::Evaluator { name, version } => format!("evaluator:{name}\t{}", escaped(version)),
         }
     }
 
@@ -87,6 +87,12 @@ impl Actor {
             _ => None,
         }
     }
+}
+
+/// Text as it stands within a JSON string, and so without control characters.
+fn escaped(text: &str) -> String {
+    let quoted = crate::json::to_text(&text);
+    quoted[1..quoted.len() - 1].into()
 }
 
 /// The name to show for an actor.

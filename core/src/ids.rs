@@ -4,6 +4,8 @@ use std::{borrow::Borrow, fmt, ops::Deref, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+use crate::reading::{Read, Reader};
+
 /// The longest id, in bytes of UTF-8.
 pub const MAX_ID_BYTES: usize = 256;
 
@@ -25,8 +27,19 @@ fn check(id: &str) -> Result<Arc<str>, InvalidId> {
         "" => Err(InvalidId::Empty),
         "." | ".." => Err(InvalidId::Dots),
         _ if id.len() > MAX_ID_BYTES => Err(InvalidId::TooLong),
-        _ if id.contains(char::is_control) => Err(InvalidId::Control),
+        _ if has_control(id.as_bytes()) => Err(InvalidId::Control),
         _ => Ok(id.into()),
+    }
+}
+
+/// As `char::is_control`, without decoding: nearly every event has several ids.
+fn has_control(mut id: &[u8]) -> bool {
+    loop {
+        match id {
+            [] => return false,
+            [..0x20 | 0x7f, ..] | [0xc2, ..0xa0, ..] => return true,
+            [_, rest @ ..] => id = rest,
+        }
     }
 }
 
@@ -37,19 +50,11 @@ fn generated(prefix: &str, entropy: u128) -> Arc<str> {
     id.into()
 }
 
-/// Shared by all the id types, so that the wasm module holds one copy of it.
-struct IdVisitor;
-
-impl de::Visitor<'_> for IdVisitor {
-    type Value = Arc<str>;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an id, as a string")
-    }
-
-    fn visit_str<E: de::Error>(self, id: &str) -> Result<Arc<str>, E> {
-        check(id).map_err(E::custom)
-    }
+fn read(reader: &mut Reader) -> Arc<str> {
+    check(&reader.text()).unwrap_or_else(|invalid| {
+        reader.fail(invalid.to_string());
+        "".into()
+    })
 }
 
 macro_rules! ids {
@@ -77,7 +82,19 @@ macro_rules! ids {
 
         impl<'de> Deserialize<'de> for $name {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                deserializer.deserialize_str(IdVisitor).map(Self)
+                String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+            }
+        }
+
+        impl Read for $name {
+            fn read(reader: &mut Reader) -> Self {
+                Self(read(reader))
+            }
+        }
+
+        impl AsRef<Arc<str>> for $name {
+            fn as_ref(&self) -> &Arc<str> {
+                &self.0
             }
         }
 

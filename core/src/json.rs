@@ -1,9 +1,15 @@
 //! JSON values as artifacts hold them, and their measure.
 
-use std::{io, ops::Deref, sync::Arc};
+use std::{
+    fmt::{self, Write},
+    ops::Deref,
+    sync::Arc,
+};
 
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
+
+use crate::reading::{Read, Reader};
 
 /// A JSON object.
 pub type Object = serde_json::Map<String, Value>;
@@ -37,6 +43,12 @@ impl Deref for Data {
 
     fn deref(&self) -> &Value {
         &self.0
+    }
+}
+
+impl Read for Data {
+    fn read(reader: &mut Reader) -> Self {
+        Object::read(reader).into()
     }
 }
 
@@ -83,11 +95,7 @@ fn measure_with(value: &Value, string_bytes: fn(&str) -> usize) -> Measure {
             map.iter().map(|(key, item)| (string_bytes(key) + 1, item)).fold(brackets(map.is_empty()), nest)
         }
         Value::String(text) => Measure { bytes: string_bytes(text), depth: 0, values: 1 },
-        scalar => {
-            let mut counter = Counter(0);
-            let _ = serde_json::to_writer(&mut counter, scalar);
-            Measure { bytes: counter.0, depth: 0, values: 1 }
-        }
+        scalar => Measure { bytes: scalar_bytes(scalar), depth: 0, values: 1 },
     }
 }
 
@@ -103,17 +111,28 @@ fn string_bytes(text: &str) -> usize {
     2 + text.len() + runs.iter().map(|run| escapes(run)).sum::<usize>() + escapes(rest)
 }
 
-struct Counter(usize);
+fn scalar_bytes(scalar: &Value) -> usize {
+    struct Counter(usize);
 
-impl io::Write for Counter {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0 += bytes.len();
-        Ok(bytes.len())
+    impl Write for Counter {
+        fn write_str(&mut self, text: &str) -> fmt::Result {
+            self.0 += text.len();
+            Ok(())
+        }
     }
 
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+    let mut counter = Counter(0);
+    let _ = match scalar {
+        Value::Number(number) => write!(counter, "{number}"),
+        Value::Bool(value) => write!(counter, "{value}"),
+        _ => counter.write_str("null"),
+    };
+    counter.0
+}
+
+/// A value as JSON text. Unlike `to_string`, it brings no second writer into the wasm module.
+pub fn to_text(value: &impl Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_default()
 }
 
 /// serde_json reads an object with this key as the JSON that its value spells, so no value may have it.
@@ -187,7 +206,7 @@ fn string_end(bytes: &[u8], mut at: usize) -> Option<usize> {
 
 /// Appends `key` to a JSON Pointer.
 pub(crate) fn pointer_to(parent: &str, key: &str) -> String {
-    format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
+    format!("{parent}/{}", json_patch::jsonptr::Token::new(key).encoded())
 }
 
 /// The start of `text`, cut between characters, with an ellipsis if anything was left out.

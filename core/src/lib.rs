@@ -18,7 +18,7 @@ macro_rules! written {
 macro_rules! wire {
     ($($item:tt)*) => {
         written! { $($item)* }
-        $crate::read_as_object! { $($item)* }
+        $crate::reading::read_as_object! { $($item)* }
     };
 }
 
@@ -26,6 +26,7 @@ macro_rules! wire {
 macro_rules! word {
     ($($item:tt)*) => {
         written! { #[derive(Copy, serde::Deserialize)] #[serde(rename_all = "snake_case")] $($item)* }
+        $crate::reading::read_as_word! { $($item)* }
     };
 }
 
@@ -42,13 +43,13 @@ mod live;
 pub mod merge;
 mod outcome;
 mod patch;
-#[doc(hidden)]
-pub mod reading;
 mod rejection;
 pub mod rules;
 mod state;
 
 pub use actor::{Access, Actor};
+#[doc(hidden)]
+pub use artifactr_reading as reading;
 pub use command::{Change, Command};
 pub use entity::*;
 pub use event::{Envelope, Event};
@@ -59,7 +60,7 @@ pub use live::{LiveEvent, Part, PartKind, Parts};
 pub use outcome::{CommandResult, Outcome};
 pub use patch::{Patch, TextEdit};
 pub use rejection::{Entity, FieldError, Rejection};
-pub use state::{Changes, State, Table};
+pub use state::{Changes, Keyed, State, Table};
 
 /// The protocol's name, in `hello` and as the WebSocket subprotocol.
 pub const PROTOCOL: &str = "artifactr.v1";

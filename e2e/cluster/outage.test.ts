@@ -1,9 +1,24 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import pg from "pg";
 import { describe, expect } from "vitest";
-import { type Client, eventually } from "../support/client.ts";
+import { Client, eventually } from "../support/client.ts";
 import { Gate } from "../support/model.ts";
+import { query } from "../support/postgres.ts";
 import type { Link, TcpProxy } from "../support/proxy.ts";
-import { createDoc, editDoc, eventsIn, follow, insist, note, post, startRun, statusOf, test, upTo } from "./rig.ts";
+import {
+  createDoc,
+  editDoc,
+  eventsIn,
+  follow,
+  freeze,
+  insist,
+  note,
+  post,
+  startRun,
+  statusOf,
+  test,
+  upTo,
+} from "./rig.ts";
 
 /** Lets the commit of the first write that holds `marker` happen, and does `harm` in place of its reply. */
 function atCommit(proxy: TcpProxy, marker: string, harm: (link: Link) => void): Promise<void> {
@@ -23,6 +38,37 @@ function atCommit(proxy: TcpProxy, marker: string, harm: (link: Link) => void): 
 const isReady = async ({ url }: Client) => (await statusOf(`${url}/readyz`)) === 200;
 
 describe.concurrent("when the database", () => {
+  test("loses its last commits and grows another way, a node that held the lost ones loads afresh", async ({ rig }) => {
+    const { a, b, atA, atB } = await rig.pair();
+    await atB.send(createDoc("doc", "[end]"));
+    await atB.send(editDoc("doc", 1, "[end]", "lost [end]"));
+    await Promise.all([a.kill(), freeze(b)]);
+    await query(a.database, "DELETE FROM journal WHERE seq > 1; UPDATE workspaces SET seq = 1");
+    await a.restart();
+    await atA.send(editDoc("doc", 1, "[end]", "one [end]"));
+    await atA.send(editDoc("doc", 2, "[end]", "two [end]"));
+    b.process.kill("SIGCONT");
+    expect(await insist(atB, note(), "after")).toMatchObject({ ok: true });
+    expect((await atB.get("artifacts/doc")).data.text).toBe("one two [end]");
+  });
+
+  test("holds many workspaces locked for another node, the others still commit", async ({ rig }) => {
+    const [server, free] = await rig.node();
+    const locked = await Promise.all(upTo(8).map(() => Client.open(server.url)));
+    await Promise.all(locked.map((client) => client.send(note())));
+    const other = new pg.Client(server.database);
+    await other.connect();
+    rig.defer(() => other.end());
+    await other.query("BEGIN; SELECT FROM workspaces FOR UPDATE");
+    const held = Promise.all(locked.map((client) => insist(client, note(), "held")));
+    const waiting = "SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()";
+    await eventually(async () => (await query(server.database, waiting)).length >= 5, "writers to wait for the lock");
+    await sleep(200);
+    expect((await post(free, note(), "free")).status).toBe(200);
+    await other.query("COMMIT");
+    expect((await held).map(({ ok }) => ok)).not.toContain(false);
+  });
+
   test.for([
     ["is cut", (link) => link.cut()],
     ["goes silent", (link) => link.mute()],

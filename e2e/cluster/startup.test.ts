@@ -37,6 +37,13 @@ describe.concurrent("starting on PostgreSQL", () => {
     }
   });
 
+  test("a database whose encoding cannot hold all text is refused", async ({ rig }) => {
+    const database = await createPostgresDatabase();
+    const name = `${new URL(database).pathname.slice(1)}_latin`;
+    await query(database, `CREATE DATABASE ${name} ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0`);
+    await expect(rig.server({ database: `${database}_latin` })).rejects.toThrow(/LATIN1.*UTF8/);
+  });
+
   test("a database that is away at start-up is named, and its password is not", async ({ rig }) => {
     const [server] = await rig.node();
     const proxy = await rig.proxy(server.database);

@@ -97,6 +97,7 @@ test("an export can be of one tenant or workspace, and a failed one leaves the l
   expect(await names("--tenant", "aardvark")).toEqual(["aardvark"]);
   expect(await names("--tenant", "acme", "--workspace", client.workspace)).toEqual(["acme"]);
 
+  expect(await cli(source, "export", "--workspace", "typo")).toMatchObject({ code: 1, stdout: "" });
   const file = join(source.folder, "last.jsonl");
   writeFileSync(file, "The last backup");
   expect(await cli(source, "export", "--workspace", "typo", "-o", file)).toMatchObject({ code: 1 });

@@ -50,6 +50,11 @@ test.each([
   expect([stdout, status]).toEqual(["", 0]);
 });
 
+test("a tuple keeps the types of its items", () => {
+  const pair = { type: "array", prefixItems: [{ type: "string" }, { type: "number" }], items: false };
+  expect(types(JSON.stringify({ a: { properties: { pair } } })).stdout).toContain("[string, number]");
+});
+
 test.each([
   ["nothing", "", "JSON"],
   ["a list", "[]", "not an object"],

@@ -54,6 +54,7 @@ export const call = (name: string, args: Json = {}, id?: string): Call => ({ cal
 
 export interface ModelRequest {
   provider: Provider;
+  url?: string;
   headers: IncomingHttpHeaders;
   body: Json;
   system: string;
@@ -113,13 +114,14 @@ export class Model {
   }
 
   private async answer(incoming: IncomingMessage, response: ServerResponse): Promise<void> {
-    const provider = PROVIDERS.find((provider) => FORMATS[provider].path === incoming.url);
+    const provider = PROVIDERS.find((provider) => FORMATS[provider].path === incoming.url?.split("?")[0]);
     if (!provider) return refuse(response, { status: 404, message: `there is no ${incoming.url}` });
     const closed = new Promise((resolve) => response.on("close", resolve));
     const body = await json(incoming);
     const read = FORMATS[provider].read(body);
     const request = {
       provider,
+      url: incoming.url,
       headers: incoming.headers,
       body,
       ...read,

@@ -59,6 +59,7 @@ export class ToolServer {
         return { content: [{ type: "text", text: `refunded ${args.order}` }] };
       },
     );
+    mcp.registerTool("not.callable", {}, () => ({ content: [] }));
     const transport = new StreamableHTTPServerTransport({ sessionIdGenerator: undefined });
     response.on("close", () => void mcp.close());
     await mcp.connect(transport);

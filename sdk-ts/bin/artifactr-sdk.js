@@ -30,12 +30,21 @@ function combine(schemas) {
     `#/properties/${encodeURIComponent(kind.replaceAll("~", "~0").replaceAll("/", "~1"))}`;
   const move = (/** @type {string} */ kind) => {
     const schema = JSON.parse(JSON.stringify(schemas[kind]), (key, value) =>
-      key === "$ref" && typeof value === "string" ? value.replace(/^#/, () => place(kind)) : value,
+      key === "$ref" && typeof value === "string" ? value.replace(/^#/, () => place(kind)) : olderTuple(value),
     );
     if (typeof schema !== "object") throw new Error(`\`${kind}\` is not a JSON Schema`);
     return [kind, { ...schema, $id: undefined, title: kind }];
   };
   return { properties: Object.fromEntries(kinds.map(move)), required: kinds, additionalProperties: false };
+}
+
+/**
+ * The generator knows only the older way to write a tuple.
+ * @param {unknown} schema
+ */
+function olderTuple(schema) {
+  const { prefixItems, items = true, ...rest } = Object(schema);
+  return Array.isArray(prefixItems) ? { ...rest, items: prefixItems, additionalItems: items } : schema;
 }
 
 async function readSchemas() {

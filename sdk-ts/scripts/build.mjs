@@ -12,8 +12,11 @@ const run = (command, ...args) => execFileSync(command, args, { stdio: ["ignore"
 /** wasm-opt is slow, so its result is kept by the hash of what went in. */
 function shrink(source) {
   if (!existsSync(source)) throw new Error(`${source} is missing: run \`make sdk\` at the repository's root.`);
-  const features = ["bulk-memory", "multivalue", "nontrapping-float-to-int", "reference-types", "sign-ext"];
-  const shrinking = ["-Oz", "-tnh", "--low-memory-unused", "--zero-filled-memory"];
+  const features = ["bulk-memory", "multivalue", "nontrapping-float-to-int", "reference-types", "sign-ext", "simd"];
+  // Like functions next to each other, and few inlined, make it compress better.
+  const compressing = ["--reorder-functions-by-name", "--one-caller-inline-max-function-size=30"];
+  const passes = ["--dealign", "-Oz", "--flatten", "--rereloop", "-Oz", "--skip-pass=merge-similar-functions"];
+  const shrinking = [...passes, "--low-memory-unused", "--zero-filled-memory", ...compressing];
   const flags = [...shrinking, "--strip-debug", "--strip-producers", ...features.map((name) => `--enable-${name}`)];
   const hash = createHash("sha256").update(readFileSync(source)).update(flags.join()).digest("hex");
   const shrunk = `node_modules/.cache/${hash}.wasm`;

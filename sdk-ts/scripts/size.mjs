@@ -5,8 +5,7 @@ import { fileURLToPath } from "node:url";
 import { gzipSync } from "node:zlib";
 import { build } from "esbuild";
 
-/** Just above the present size, to catch growth. The goal is 150,000. */
-const CEILING_BYTES = 200_000;
+const CEILING_BYTES = 150_000;
 const PACKAGE = fileURLToPath(new URL("..", import.meta.url));
 
 /** Gzipped bytes: the main entry and the hooks, minified with their dependencies except React, and the wasm. */

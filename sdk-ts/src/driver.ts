@@ -71,6 +71,13 @@ export class Driver {
     void this.boot();
   }
 
+  /** A thread's items are mirrored from the first look at it. Nobody has seen them, so nobody is told. */
+  watch(threadId: string): void {
+    if (this.history.watched.has(threadId)) return;
+    this.history.watch(threadId);
+    for (const effect of this.guard((machine) => machine.watch(threadId)) ?? []) this.view.apply(effect);
+  }
+
   loadOlder(thread_id: string, isOwn: boolean): Promise<unknown> {
     const make = (ticket: number) => ({ input: { type: "load_older", ticket, thread_id } as const, attempted: null });
     return this.intake.call({ make, isOwn, isReady: () => this.status.loaded });
@@ -110,6 +117,7 @@ export class Driver {
       const machine = await createMachine(this.options, this.platform);
       if (this.closing) return machine.free();
       this.machine = machine;
+      for (const threadId of this.history.watched) machine.watch(threadId);
     } catch (error) {
       if (this.closing) return;
       this.phase = "idle";

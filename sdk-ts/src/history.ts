@@ -4,7 +4,7 @@ const RETRY_MS = 3000;
 
 /** Keeps the newest page of history loaded for each thread that the application has looked at. */
 export class History {
-  private readonly watched = new Set<string>();
+  readonly watched = new Set<string>();
   /** The watched threads whose newest page is neither held nor on its way. */
   private readonly wanted = new Set<string>();
   private isOnline = false;
@@ -15,7 +15,6 @@ export class History {
   ) {}
 
   watch(threadId: string): void {
-    if (this.watched.has(threadId)) return;
     this.watched.add(threadId);
     this.wanted.add(threadId);
     // The look may be part of a render, during which nothing may change.

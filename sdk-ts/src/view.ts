@@ -1,7 +1,7 @@
 /** The machine's view, mirrored as immutable objects. Lists are built when they are asked for. */
 
 import { applyChanges } from "./changes.js";
-import type { ArtifactHeader, Data, Effect, Gone, Peer, Proposal, Run, Thread } from "./generated/wire.js";
+import type { ArtifactHeader, Data, Effect, Peer, Place, Proposal, Run, Thread } from "./generated/wire.js";
 import type { Item, Message, ThreadView } from "./types.js";
 
 export type ViewEffect = Extract<
@@ -22,7 +22,7 @@ class Table<Row> {
   }
 
   set(id: string, row: Row | undefined): void {
-    const old = this.rows.get(id);
+    const old = this.lists.size > 0 && this.rows.get(id);
     if (row) this.rows.set(id, row);
     else this.rows.delete(id);
     for (const [name, { includes }] of this.lists) {
@@ -91,8 +91,8 @@ export class View {
         this.changed(effect.thread.id).hasOlder = effect.has_older;
         break;
       case "item": {
-        const { body, ...head } = effect.item;
-        this.changed(effect.thread_id).items.set(head.key, { ...head, ...body });
+        const { key, order, actor, run_id, ts, body } = effect.item;
+        this.changed(effect.thread_id).items.set(key, Object.assign(body, { key, order, actor, run_id, ts }));
         break;
       }
       case "run":
@@ -110,7 +110,7 @@ export class View {
     }
   }
 
-  private remove(what: Gone): void {
+  private remove(what: Place): void {
     if (what.kind === "item") {
       this.changed(what.thread_id).items.set(what.key, undefined);
       return;
@@ -122,8 +122,11 @@ export class View {
   }
 
   private timeline(threadId: string): Timeline {
-    const timeline = this.timelines.get(threadId) ?? new Timeline();
-    this.timelines.set(threadId, timeline);
+    let timeline = this.timelines.get(threadId);
+    if (!timeline) {
+      timeline = new Timeline();
+      this.timelines.set(threadId, timeline);
+    }
     return timeline;
   }
 

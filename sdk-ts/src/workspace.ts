@@ -81,7 +81,7 @@ export class Workspace<Kinds = DefaultKinds> {
 
   /** The first look at a thread loads its newest page of history. */
   thread(id: string): ThreadView | undefined {
-    this.driver.history.watch(id);
+    this.driver.watch(id);
     return this.driver.view.thread(id);
   }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use artifactr_core::Rejection;
+use artifactr_core::{Rejection, reading::Misread};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -61,11 +61,10 @@ impl Intake {
 /// Reads JSON text. Only a failure pays for finding out where it lies.
 fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Rejection> {
     serde_json::from_str(text).or_else(|_| {
-        let mut value: Value = serde_json::from_str(text).map_err(|error| {
+        let value: Value = serde_json::from_str(text).map_err(|error| {
             let hint = if text.contains("\\ud") || text.contains("\\uD") { " (is an emoji cut in half?)" } else { "" };
             Rejection::invalid("body", format!("not valid JSON: {error}{hint}"))
         })?;
-        put_tags_first(&mut value);
         from_value(&value, "")
     })
 }
@@ -82,16 +81,9 @@ pub(crate) fn from_query<T: DeserializeOwned>(query: &str) -> Result<T, Rejectio
 }
 
 fn misread<E: std::fmt::Display>(parent: &str, error: &serde_path_to_error::Error<E>) -> Rejection {
-    let path = format!("{parent}.{}", error.path());
+    let words = error.inner().to_string();
+    let (within, cause) = Misread::parts(&words);
+    let path = format!("{}{within}", format!("{parent}.{}", error.path()).trim_matches('.'));
     let path = Some(path.trim_matches('.')).filter(|path| !path.is_empty()).unwrap_or("body");
-    Rejection::invalid(&artifactr_core::json::excerpt(path, 256), error.inner().to_string())
-}
-
-/// A union whose tag is not its first key is read from a copy, which loses the path to a fault.
-fn put_tags_first(value: &mut Value) {
-    if let Value::Object(object) = value {
-        let tag = ["type", "kind"].into_iter().find_map(|tag| object.shift_remove_entry(tag));
-        tag.into_iter().for_each(|(tag, name)| drop(object.shift_insert(0, tag, name)));
-        object.values_mut().for_each(put_tags_first);
-    }
+    Rejection::invalid(&artifactr_core::json::excerpt(path, 256), cause)
 }

@@ -44,7 +44,7 @@ enum Line<'a> {
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Progress {
-    pub workspaces: u64,
+    workspaces: u64,
     events: u64,
     rows: u64,
 }
@@ -57,7 +57,15 @@ impl Progress {
 
 impl fmt::Display for Progress {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} events of {} workspaces", self.events, self.workspaces)
+        let plural = |count| if count == 1 { "" } else { "s" };
+        write!(
+            f,
+            "{} event{} of {} workspace{}",
+            self.events,
+            plural(self.events),
+            self.workspaces,
+            plural(self.workspaces)
+        )
     }
 }
 

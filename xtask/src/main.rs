@@ -3,6 +3,8 @@
 //!     xtask types            print the TypeScript declarations of the wire types and of the client's
 //!     xtask bind WASM DIR    write the JavaScript bindings of the client's wasm module
 
+mod panics;
+
 use std::{
     any::TypeId,
     collections::{BTreeMap, HashSet},
@@ -20,13 +22,15 @@ fn main() -> anyhow::Result<()> {
         [task] if task == "types" => print!("{}", declarations()),
         [task, wasm, dir] if task == "bind" => {
             let mut bindgen = wasm_bindgen_cli_support::Bindgen::new();
-            bindgen
+            let mut output = bindgen
                 .input_path(wasm)
                 .web(true)?
                 .typescript(true)
                 .omit_default_module_path(true)
                 .out_name("client")
-                .generate(dir)?;
+                .generate_output()?;
+            panics::strip(output.wasm_mut());
+            output.emit(dir)?;
         }
         _ => anyhow::bail!("usage: xtask types | xtask bind WASM DIR"),
     }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Machine, closed, connect::escaped};
 use crate::{
-    DataChange, Effect, Handle, Identity, Millis, Problem, Ticket,
+    DataChange, Effect, Handle, Identity, Millis, Place, Problem, Ticket,
     entry::{Draft, Entry, Intent, changed, name_new_things},
     link::{Phase, problem_of, refusal_in},
     to_json,
@@ -31,13 +31,13 @@ impl Machine {
     pub(super) fn edit(&mut self, ticket: Ticket, edit: Edit, now: Millis) {
         let Edit { artifact_id, changes, summary, thread_id } = edit;
         // The edit was made on the view that the driver has, whatever frames have come since.
-        let Some(shown) = self.view.artifact(&artifact_id).cloned() else {
+        let Some((shown, base)) = self.view.artifact(&artifact_id) else {
             return self.refuse(vec![ticket], Rejection::not_found(Entity::Artifact, &artifact_id).into());
         };
-        let Some(mine) = changed(&shown.data, changes) else {
+        let Some(mine) = changed(base, changes) else {
             return self.refuse(vec![ticket], Rejection::patch_failed("the changes do not fit the artifact").into());
         };
-        let draft = Draft { artifact_id, kind: shown.kind.clone(), base: shown.data.clone(), mine, summary, thread_id };
+        let draft = Draft { artifact_id, kind: shown.kind.clone(), base: base.clone(), mine, summary, thread_id };
         if draft.mine == draft.base {
             return self.outbox.effects.push(Effect::Done { tickets: vec![ticket], outcome: None });
         }
@@ -117,7 +117,7 @@ impl Machine {
             timeline.complete_from =
                 envelopes.first().filter(|_| page.len() == PAGE_EVENTS).map_or(0, |first| first.seq);
         }
-        self.view.paged.push(thread_id);
+        self.replica.touched.push(Place::Thread { id: thread_id });
         self.replica_changed = true;
         self.outbox.effects.push(Effect::Done { tickets, outcome: None });
     }

@@ -8,7 +8,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::Machine;
 use crate::{
-    Effect, Gone, Handle, Millis, Problem, ProblemCode, Transport,
+    Effect, Handle, Millis, Place, Problem, ProblemCode, Transport,
     link::{Phase, problem_of},
     replica::Replica,
     to_json,
@@ -116,7 +116,7 @@ impl Machine {
         self.outbox.unsend();
         self.presence.is_sent = false;
         self.effects.extend(self.posts.drain(..).map(|(handle, _)| Effect::Abandon { handle }));
-        self.effects.extend(self.peers.drain(..).map(|id| Effect::Gone { what: Gone::Peer { id } }));
+        self.effects.extend(self.peers.drain(..).map(|id| Effect::Gone { what: Place::Peer { id } }));
     }
 }
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::Machine;
 use crate::{
-    Effect, Gone, Handle, Identity, Millis,
+    Effect, Handle, Identity, Millis, Place,
     entry::Entry,
     link::{Phase, problem_of, refusal_in},
 };
@@ -42,7 +42,7 @@ impl Machine {
             }
             Ok(ServerFrame::PeerLeft { peer }) => {
                 self.peers.retain(|known| *known != peer);
-                self.effects.push(Effect::Gone { what: Gone::Peer { id: peer } });
+                self.effects.push(Effect::Gone { what: Place::Peer { id: peer } });
             }
             Ok(ServerFrame::Error { .. } | ServerFrame::Pong | ServerFrame::Unknown) => {}
             Err(_) => self.unreadable(text),

@@ -59,7 +59,7 @@ impl Machine {
     /// A client that does nothing until [`Input::Start`].
     pub fn new(options: Options) -> Self {
         Self {
-            random: fastrand::Rng::with_seed(u64::from(options.seed[0]) << 32 | u64::from(options.seed[1])),
+            random: fastrand::Rng::with_seed(options.seed),
             link: Link::new(&options),
             options,
             replica: Replica::default(),
@@ -131,6 +131,13 @@ impl Machine {
         let mut effects = std::mem::take(&mut self.link.effects);
         effects.append(&mut self.effects);
         effects.append(&mut self.outbox.effects);
+        effects
+    }
+
+    /// The effects that show a thread's items. From now on a flush has their changes too.
+    pub fn watch(&mut self, thread_id: ThreadId) -> Vec<Effect> {
+        let mut effects = Vec::new();
+        self.view.watch(&self.replica, thread_id, &mut effects);
         effects
     }
 

@@ -43,6 +43,7 @@ struct Screen {
     status: Option<Status>,
     artifacts: BTreeMap<String, Value>,
     messages: BTreeMap<(String, String), String>,
+    watched: HashSet<String>,
 }
 
 impl User {
@@ -53,7 +54,7 @@ impl User {
             transport: (index == 2 && random.bool()).then_some(Transport::Sse),
             token_refreshes: true,
             outbox_limit: 1000,
-            seed: [0; 2],
+            seed: 0,
         };
         let mut user = Self {
             index,
@@ -102,7 +103,9 @@ impl User {
         let is_visible =
             self.status().loaded && (self.options.threads.is_none() || input["command"]["thread_id"] != "t1");
         self.words.push(word.clone());
+        let thread_id = input["command"]["thread_id"].as_str().map(String::from);
         self.give(serde_json::from_value(input).unwrap(), now);
+        thread_id.iter().for_each(|thread_id| self.look_at(thread_id));
         assert!(
             !is_visible || self.refused.contains(&word) || self.screen.counts().contains_key(&word),
             "{word} is not shown at once"
@@ -141,7 +144,7 @@ impl User {
 
     pub fn reload(&mut self, now: Millis) {
         self.abandoned.extend(self.connection.take());
-        self.options.seed = [self.random.u32(..), self.random.u32(..)];
+        self.options.seed = self.random.u64(..);
         (self.machine, self.screen, self.requests, self.wake_at) =
             (Machine::new(self.options.clone()), Screen::default(), Vec::new(), None);
         let cache = self.stored_cache.clone().filter(|_| self.random.u8(..4) > 0);
@@ -200,7 +203,7 @@ impl User {
             }
             _ => None,
         });
-        let stored = Screen { status: None, artifacts, messages: posted.collect() };
+        let stored = Screen { artifacts, messages: posted.collect(), ..Screen::default() };
         assert_eq!(self.screen.artifacts, stored.artifacts);
         assert!(self.screen.messages.iter().all(|(key, content)| stored.messages.get(key) == Some(content)));
         assert!(self.stored_outbox.is_empty());
@@ -222,6 +225,10 @@ impl User {
 
     fn give(&mut self, input: Input, now: Millis) {
         self.machine.input(input, now);
+        if self.random.u8(..8) == 0 {
+            let thread_id = ["t0", "t1"][self.random.usize(..2)];
+            self.look_at(thread_id);
+        }
         for effect in self.machine.flush(now) {
             self.carry_out(effect);
         }
@@ -231,6 +238,13 @@ impl User {
             "an effect is shown twice: {:?}",
             self.screen.artifacts.get("d")
         );
+    }
+
+    /// As the driver does, it asks for a thread's items only once.
+    fn look_at(&mut self, thread_id: &str) {
+        if self.screen.watched.insert(thread_id.into()) {
+            self.machine.watch(thread_id.parse().unwrap()).into_iter().for_each(|effect| self.carry_out(effect));
+        }
     }
 
     fn carry_out(&mut self, effect: Effect) {
@@ -295,11 +309,11 @@ impl Screen {
                 .into_iter()
                 .for_each(|change| apply(self.artifacts.entry(artifact.id.to_string()).or_default(), change)),
             Effect::Item { thread_id, item } => {
-                let ItemBody::Message { content, .. } = item.body else { panic!("not a message") };
-                self.messages.insert((thread_id.to_string(), item.key), content);
+                let ItemBody::Message { content, .. } = item.body.clone() else { panic!("not a message") };
+                self.messages.insert((thread_id.to_string(), item.key.clone()), content);
             }
-            Effect::Gone { what: Gone::Artifact { id } } => assert!(self.artifacts.remove(&*id).is_some()),
-            Effect::Gone { what: Gone::Item { thread_id, key } } => {
+            Effect::Gone { what: Place::Artifact { id } } => assert!(self.artifacts.remove(&*id).is_some()),
+            Effect::Gone { what: Place::Item { thread_id, key } } => {
                 assert!(self.messages.remove(&(thread_id.to_string(), key)).is_some())
             }
             _ => {}

@@ -1,7 +1,8 @@
 //! Where two texts, or two lists, differ.
 
-use std::{collections::HashMap, ops::Range};
+use std::ops::Range;
 
+use indexmap::IndexMap;
 use serde_json::Value;
 use similar::algorithms::{DiffHook, myers};
 
@@ -34,7 +35,7 @@ pub(crate) fn of_items(old: &[Value], new: &[Value]) -> Vec<Hunk> {
         let canonical = |item: &Value| {
             let mut item = item.clone();
             item.sort_all_objects();
-            item.to_string()
+            crate::json::to_text(&item)
         };
         items[prefix..items.len() - suffix].iter().map(canonical).collect::<Vec<_>>()
     });
@@ -93,7 +94,7 @@ fn of_tokens<'a>(old: &[&'a str], new: &[&'a str]) -> Vec<Hunk> {
         (a, b) if a == 0 || b == 0 || a + b > MAX_TOKENS => return vec![middle],
         _ => {}
     }
-    let mut numbers = HashMap::new();
+    let mut numbers = IndexMap::new();
     let [old, new] = [&old[middle.old], &new[middle.new]].map(|tokens| {
         let number = |token: &&'a str| {
             let next = numbers.len();

@@ -20,6 +20,11 @@ pub fn between(before: &Value, after: &Value) -> Patch {
     Patch::JsonPatch { ops }
 }
 
+/// A patch that turns anything into `after`.
+pub fn whole(after: &Value) -> Patch {
+    Patch::JsonPatch { ops: vec![op("replace", String::new(), Some(after))] }
+}
+
 fn sole_text_change<'a>(before: &'a Value, after: &'a Value) -> Option<(&'a str, &'a str, &'a str)> {
     let (before, after) = (before.as_object()?, after.as_object()?);
     let mut changed = before.iter().filter(|(key, value)| after.get(*key) != Some(value));

@@ -81,8 +81,17 @@ impl Patch {
 
     /// The paths that its `test` operations look at.
     pub(crate) fn tested_paths(&self) -> impl Iterator<Item = &str> {
+        self.ops("test").map(|op| member(op, "path"))
+    }
+
+    /// Whether it can make data that it does not hold.
+    pub(crate) fn copies(&self) -> bool {
+        self.ops("copy").next().is_some()
+    }
+
+    fn ops(&self, name: &'static str) -> impl Iterator<Item = &Object> {
         let ops = if let Self::JsonPatch { ops } = self { ops.as_slice() } else { &[] };
-        ops.iter().filter(|op| member(op, "op") == "test").map(|op| member(op, "path"))
+        ops.iter().filter(move |op| member(op, "op") == name)
     }
 
     /// A line that says what it does, for an edit that came with none.

@@ -53,8 +53,8 @@ fn check_growth(
     let (placed, from_data) = match op {
         PatchOperation::Add(add) => (Some(&add.value), false),
         PatchOperation::Replace(replace) => (Some(&replace.value), false),
-        PatchOperation::Copy(copy) => (value.pointer(copy.from.as_str()), true),
-        PatchOperation::Move(to) if to.path.count() > to.from.count() => (value.pointer(to.from.as_str()), true),
+        PatchOperation::Copy(copy) => (copy.from.resolve(value).ok(), true),
+        PatchOperation::Move(to) if to.path.count() > to.from.count() => (to.from.resolve(value).ok(), true),
         _ => (None, false),
     };
     let Some(placed) = placed.map(measure) else { return Ok(()) };

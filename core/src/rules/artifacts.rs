@@ -7,7 +7,9 @@ use crate::{
     Access, Artifact, ArtifactId, Change, Data, Entity, Event, Outcome, Patch, ProposalId, Rejection, ThreadId,
     ThreadMode,
     command::{CreateArtifact, EditArtifact, RestoreArtifact},
-    diff, merge,
+    diff,
+    json::measure,
+    merge,
 };
 
 /// A change that applies now.
@@ -103,6 +105,9 @@ pub(super) fn patched_at(
     merge::three_way(base, &mine, theirs).ok_or_else(conflict)
 }
 
+/// An artifact's size is reckoned from its events' sizes, so a patch that copies more than this is logged with what it copied.
+const SMALL_COPY_BYTES: usize = 4096;
+
 /// The edit that gives `artifact` this value. The patch that was sent is logged if it gives
 /// exactly the stored data; otherwise one that does is worked out.
 pub(super) fn edited(
@@ -116,7 +121,10 @@ pub(super) fn edited(
     if data == artifact.data && !artifact.archived {
         return Err(Rejection::patch_failed("this would change nothing"));
     }
-    let patch = as_sent.filter(|_| !filled).cloned().unwrap_or_else(|| diff::between(&artifact.data, &data));
+    let outgrows =
+        |patch: &Patch| patch.copies() && measure(&data).bytes > measure(&artifact.data).bytes + SMALL_COPY_BYTES;
+    let as_sent = as_sent.filter(|patch| !filled && !outgrows(patch));
+    let patch = as_sent.cloned().unwrap_or_else(|| diff::between(&artifact.data, &data));
     let summary = summary.unwrap_or_else(|| patch.summary());
     Ok(Effect::on(artifact, data, Deed::Edit { patch, summary }))
 }

@@ -15,7 +15,7 @@ impl State {
     /// As [`apply`](Self::apply), for a caller that already has the data that the event's patch gives.
     pub fn apply_with(&mut self, envelope: &Envelope, patched: Option<Data>) -> Result<(), Rejection> {
         if let Some(artifact) = Artifact::created_by(envelope) {
-            self.artifacts.put(artifact.id.clone(), artifact);
+            self.artifacts.put(artifact);
         } else if let Some(id) = envelope.event.artifact_id() {
             self.artifact(id)?;
             self.artifacts.edit(id).map_or(Ok(()), |artifact| artifact.advance(envelope, patched))?;
@@ -43,7 +43,7 @@ impl State {
                     run_id: None,
                     run_status: None,
                 };
-                self.threads.put(thread_id.clone(), thread);
+                self.threads.put(thread);
             }
             Event::ThreadRenamed { thread_id, title } => self.edit_thread(thread_id, |t| t.title.clone_from(title)),
             Event::ThreadModeChanged { thread_id, mode } => self.edit_thread(thread_id, |t| t.mode = *mode),
@@ -69,7 +69,7 @@ impl State {
                     resolved_by: None,
                     reason: None,
                 };
-                self.proposals.put(proposal_id.clone(), proposal);
+                self.proposals.put(proposal);
             }
             Event::ProposalResolved { proposal_id, decision, reason, .. } => {
                 let Some(proposal) = self.proposals.edit(proposal_id) else { return };
@@ -98,7 +98,7 @@ impl State {
                     actor: envelope.actor.clone(),
                     created_seq: earlier.map_or(envelope.seq, |run| run.created_seq),
                 };
-                self.runs.put(run_id.clone(), run);
+                self.runs.put(run);
                 self.set_status(envelope, run_id, RunStatus::Running);
             }
             Event::RunPaused { run_id, requests, .. } => {

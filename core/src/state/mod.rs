@@ -5,10 +5,9 @@ mod table;
 
 use std::sync::Arc;
 
-pub use self::table::Table;
+pub use self::table::{Keyed, Table};
 use crate::{
-    Artifact, ArtifactId, Entity, EventId, Proposal, ProposalId, ProposalStatus, Rejection, Run, RunId, Snapshot,
-    Thread, ThreadId,
+    Artifact, ArtifactId, Entity, EventId, Proposal, ProposalStatus, Rejection, Run, Snapshot, Thread, ThreadId,
 };
 
 /// What a workspace holds now. Settled proposals and ended runs are history, and leave it at the
@@ -17,10 +16,10 @@ use crate::{
 pub struct State {
     pub head_seq: u64,
     pub head_event_id: Option<EventId>,
-    pub artifacts: Table<ArtifactId, Artifact>,
-    pub threads: Table<ThreadId, Thread>,
-    pub proposals: Table<ProposalId, Proposal>,
-    pub runs: Table<RunId, Run>,
+    pub artifacts: Table<Artifact>,
+    pub threads: Table<Thread>,
+    pub proposals: Table<Proposal>,
+    pub runs: Table<Run>,
     settled_head: (u64, Option<EventId>),
 }
 
@@ -33,15 +32,27 @@ pub struct Changes {
     pub runs: Vec<Arc<Run>>,
 }
 
+macro_rules! keyed_by_id {
+    ($($entity:ty),*) => {$(
+        impl Keyed for $entity {
+            fn key(&self) -> &Arc<str> {
+                self.id.as_ref()
+            }
+        }
+    )*};
+}
+
+keyed_by_id!(Artifact, Thread, Proposal, Run);
+
 impl State {
     /// Keeps the events applied since the last call, and says what they changed.
     pub fn settle(&mut self) -> Changes {
         self.settled_head = (self.head_seq, self.head_event_id.clone());
         Changes {
-            artifacts: self.artifacts.settle(|_| true),
-            threads: self.threads.settle(|_| true),
-            proposals: self.proposals.settle(|proposal| proposal.status == ProposalStatus::Pending),
-            runs: self.runs.settle(|run| run.status.is_active()),
+            artifacts: self.artifacts.settle(),
+            threads: self.threads.settle(),
+            proposals: self.proposals.settle_keeping(|proposal| proposal.status == ProposalStatus::Pending),
+            runs: self.runs.settle_keeping(|run| run.status.is_active()),
         }
     }
 
@@ -83,10 +94,10 @@ impl From<Snapshot> for State {
             settled_head: (snapshot.head_seq, snapshot.head_event_id.clone()),
             head_seq: snapshot.head_seq,
             head_event_id: snapshot.head_event_id,
-            artifacts: Table::new(snapshot.artifacts.into_iter().map(|artifact| (artifact.id.clone(), artifact))),
-            threads: Table::new(snapshot.threads.into_iter().map(|thread| (thread.id.clone(), thread))),
-            proposals: Table::new(snapshot.proposals.into_iter().map(|proposal| (proposal.id.clone(), proposal))),
-            runs: Table::new(snapshot.runs.into_iter().map(|run| (run.id.clone(), run))),
+            artifacts: Table::new(snapshot.artifacts),
+            threads: Table::new(snapshot.threads),
+            proposals: Table::new(snapshot.proposals),
+            runs: Table::new(snapshot.runs),
         }
     }
 }

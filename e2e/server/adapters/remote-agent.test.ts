@@ -237,6 +237,8 @@ describe("an interrupt", () => {
 
   test.each<[string, (turn: Turn, alice: Client) => unknown]>([
     ["breaks off", (turn) => turn.send().end()],
+    ["is answered with 502", (turn) => turn.response.writeHead(502).end()],
+    ["loses its connection", (turn) => turn.response.destroy()],
     ["is stopped", (_, alice) => stop(alice)],
     ["says nothing", (turn) => turn.finish(result("deploy", "Live"))],
   ])("is not approved a second time if the run then %s", async (_, end) => {

@@ -208,3 +208,15 @@ describe.concurrent.for(Object.entries(SURFACES))("over %s", ([, send]) => {
     expect(rejection).toMatchObject({ type: "invalid_state", reason: "already_exists", entity, id: "taken" });
   });
 });
+
+test("a patch that copies much is logged with what it copied, and one that copies little as it was sent", async () => {
+  const alice = await Client.open(server.url);
+  const data = { tasks: { small: { title: "Ship" }, large: { title: "x".repeat(5000) } } };
+  await alice.do("create_artifact", { artifact_id: "p", kind: "plan", data });
+  for (const [index, name] of ["small", "large"].entries()) {
+    const patch = jsonPatch({ op: "copy", from: `/tasks/${name}`, path: `/tasks/${name}-copy` });
+    await alice.do("edit_artifact", { artifact_id: "p", base_version: index + 1, patch });
+  }
+  const log = await alice.get("events?after_seq=1");
+  expect(log.map(({ event }) => event.patch.ops[0].op)).toEqual(["copy", "add"]);
+});

@@ -20,6 +20,7 @@ test("a safe tool is offered with its schema and called without approval", async
       parameters: expect.objectContaining({ required: ["item"] }),
     }),
   );
+  expect(chat.requests[0].tools.filter((name) => name.startsWith("shop"))).toEqual(["shop__stock", "shop__refund"]);
   expect(chat.requests[1].last).toBe("12 of tea in stock");
   expect(rig.tools.calls).toEqual([{ tool: "stock", args: { item: "tea" } }]);
 });

@@ -30,6 +30,12 @@ describe.each(PROVIDERS)("%s", (provider) => {
     expect(new Set((await chat.events("tool_called")).map((called) => called.tool_call_id)).size).toBe(2);
   });
 
+  test("a call by a name that providers refuse goes back under one that they take", async () => {
+    const chat = await rig.chat([call("functions.list artifacts")]);
+    expect(await chat.turn()).toMatchObject({ status: "completed" });
+    expect(JSON.stringify(chat.requests[1].body.messages)).toContain('"name":"functions_list_artifacts"');
+  });
+
   test.each([
     ["nothing", []],
     ["only white space", ["\n\n"]],
@@ -137,6 +143,13 @@ describe("Anthropic's thinking", () => {
     ]);
   });
 
+  test("is left out once the provider says that what came before it has changed", async () => {
+    const message = "Invalid `signature` in `thinking` block. The block is bound to a different conversation.";
+    const chat = await rig.chat([[{ thinking: "Hm.", signature: "c2ln" }, create("a")], { status: 400, message }]);
+    expect(await chat.turn()).toMatchObject({ status: "completed" });
+    expect(chat.requests.map(({ body }) => JSON.stringify(body).includes("c2ln"))).toEqual([false, true, false]);
+  });
+
   test("is not sent to another model", async () => {
     const chat = await rig.chat([[{ thinking: "Hm.", signature: "c2ln" }, call("list_artifacts")]]);
     await chat.turn();
@@ -146,6 +159,40 @@ describe("Anthropic's thinking", () => {
       ["scripted", true],
       ["another", false],
     ]);
+  });
+});
+
+describe("Anthropic", () => {
+  const rig = useRig("anthropic");
+
+  test("gets call ids that it takes, and a mark up to which to cache", async () => {
+    const chat = await rig.chat([call("list_artifacts", {}, "functions.list:0")]);
+    await chat.turn();
+    const { messages, body } = chat.requests[1];
+    expect(messages.at(-1)?.answers).toMatch(/^[\w-]+$/);
+    expect(body.messages.at(-1).content.at(-1).cache_control).toEqual({ type: "ephemeral" });
+  });
+});
+
+describe("a model in OpenAI's format", () => {
+  const rig = useRig();
+  const use = (model: string, query = "") =>
+    rig.restart({ config: `[agent]\nprovider = "openai"\nmodel = "${model}"\nbase_url = "${rig.model.url}${query}"` });
+
+  test("keeps a name that ends like a reasoning effort, and the query of its URL", async () => {
+    await use("qwen3-max", "?api-version=1");
+    const chat = await rig.chat();
+    await chat.turn();
+    expect(chat.requests).toMatchObject([{ url: "/v1/chat/completions?api-version=1", body: { model: "qwen3-max" } }]);
+    expect(chat.requests[0].body).not.toHaveProperty("reasoning_effort");
+  });
+
+  test("gets no person's message straight after a result if it is Mistral's", async () => {
+    await use("devstral-small");
+    const chat = await rig.chat([call("list_artifacts"), { status: 400 }]);
+    await chat.turn();
+    await chat.turn();
+    expect(chat.requests[2].messages.map(({ role }) => role).slice(-3)).toEqual(["tool", "assistant", "user"]);
   });
 });
 

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { eventually } from "../../support/client.ts";
+import { Client, eventually } from "../../support/client.ts";
 import { call, Gate } from "../../support/model.ts";
 import { ask, refund, useRig } from "./rig.ts";
 
@@ -104,5 +104,11 @@ describe("stop_run at a low rate limit", () => {
     const burst = () => Promise.all(Array.from({ length: 8 }, () => send({ type: "create_thread" })));
     await eventually(async () => (await burst()).some(({ status }) => status === 429), "the rate limit");
     expect(await send({ type: "stop_run", run_id })).toMatchObject({ status: 200, body: { ok: true } });
+  });
+
+  test("counts like any command when there is nothing to stop", async () => {
+    const client = await Client.open(rig.server.url, "bob");
+    const stops = Array.from({ length: 40 }, () => client.send({ type: "stop_run", run_id: "none" }));
+    expect(JSON.stringify(await Promise.all(stops))).toContain("rate_limited");
   });
 });

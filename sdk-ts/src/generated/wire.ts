@@ -188,7 +188,7 @@ rebase?: boolean, };
 /**
  * Something for the driver to do. Paths are relative to the workspace's URL.
  */
-export type Effect = { "type": "open_socket", connection: number, path: string, hello: { [key in string]: JsonValue }, } | { "type": "open_stream", connection: number, path: string, } | { "type": "send", connection: number, text: string, } | { "type": "abandon", handle: number, } | { "type": "fetch", request: number, path: string, body: string | null, } | { "type": "wake_at", at: number, } | { "type": "outbox_changed" } | { "type": "cache_changed" } | { "type": "done", tickets: Array<number>, outcome: Outcome | null, } | { "type": "failed", tickets: Array<number>, problem: Problem, attempted: Attempted | null, } | { "type": "status", status: Status, } | { "type": "artifact", artifact: ArtifactHeader, changes: Array<DataChange>, } | { "type": "thread", thread: Thread, has_older: boolean, } | { "type": "proposal", proposal: Proposal, } | { "type": "run", run: Run, } | { "type": "item", thread_id: ThreadId, item: Item, } | { "type": "peer", peer: Peer, } | { "type": "gone", what: Gone, };
+export type Effect = { "type": "open_socket", connection: number, path: string, hello: { [key in string]: JsonValue }, } | { "type": "open_stream", connection: number, path: string, } | { "type": "send", connection: number, text: string, } | { "type": "abandon", handle: number, } | { "type": "fetch", request: number, path: string, body: string | null, } | { "type": "wake_at", at: number, } | { "type": "outbox_changed" } | { "type": "cache_changed" } | { "type": "done", tickets: Array<number>, outcome: Outcome | null, } | { "type": "failed", tickets: Array<number>, problem: Problem, attempted: Attempted | null, } | { "type": "status", status: Status, } | { "type": "artifact", artifact: ArtifactHeader, changes: Array<DataChange>, } | { "type": "thread", thread: Thread, has_older: boolean, } | { "type": "proposal", proposal: Proposal, } | { "type": "run", run: Run, } | { "type": "item", thread_id: ThreadId, item: Item, } | { "type": "peer", peer: Peer, } | { "type": "gone", what: Place, };
 
 /**
  * The kinds of thing that a rejection can name.
@@ -264,11 +264,6 @@ path: string, message: string, };
  * Records a judgement of a configured feedback type.
  */
 export type GiveFeedback = { feedback_type: string, target: FeedbackTarget, value?: { [key in string]: JsonValue } | null, };
-
-/**
- * Something that has left the view.
- */
-export type Gone = { "kind": "artifact", id: ArtifactId, } | { "kind": "thread", id: ThreadId, } | { "kind": "proposal", id: ProposalId, } | { "kind": "run", id: RunId, } | { "kind": "item", thread_id: ThreadId, key: string, } | { "kind": "peer", id: PeerId, };
 
 /**
  * The first frame of a connection.
@@ -385,7 +380,7 @@ outbox_limit: number,
 /**
  * Random bits, for ids and jitter.
  */
-seed: [number, number], };
+seed: number, };
 
 /**
  * A change to the stored outbox: `entry` is to be kept under `id`, or if null, `id` forgotten.
@@ -428,6 +423,11 @@ export type Peer = { peer: PeerId, actor: Actor, data: JsonValue, };
  * One connection that shows presence.
  */
 export type PeerId = string;
+
+/**
+ * Where something stands in the view.
+ */
+export type Place = { "kind": "artifact", id: ArtifactId, } | { "kind": "thread", id: ThreadId, } | { "kind": "proposal", id: ProposalId, } | { "kind": "run", id: RunId, } | { "kind": "item", thread_id: ThreadId, key: string, } | { "kind": "peer", id: PeerId, };
 
 /**
  * Posts to a thread. A message starts, steers or resumes a run.

@@ -6,6 +6,7 @@
 mod conversation;
 mod model;
 mod output;
+mod prompt;
 mod remote;
 mod retry;
 mod tool_deltas;

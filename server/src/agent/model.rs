@@ -9,8 +9,7 @@ use genai::{
     Client, ModelIden, ServiceTarget,
     adapter::AdapterKind,
     chat::{
-        ChatMessage, ChatOptions, ChatRequest, ChatRole, ChatStreamEvent, ContentPart, MessageContent, ReasoningEffort,
-        StopReason, StreamEnd, Tool, ToolResponse,
+        ChatOptions, ChatRequest, ChatStreamEvent, ContentPart, MessageContent, ReasoningEffort, StopReason, StreamEnd,
     },
     resolver::{AuthData, Endpoint},
 };
@@ -19,12 +18,13 @@ use tokio::sync::mpsc;
 
 use super::{
     Agent, Failure, Message, Output, Reason, Reply, Request, fit,
+    prompt::Prompt,
     retry::{Retries, Setback, complaint},
     tool_deltas::Calls,
 };
 
-/// Anthropic requires a bound, and every current model of theirs allows this one.
-const ANTHROPIC_OUTPUT_TOKENS: u32 = 16_000;
+/// Anthropic requires a bound above the thinking budget, which is 24,000 at high effort. Every current model allows this one.
+const ANTHROPIC_OUTPUT_TOKENS: u32 = 32_000;
 /// How often the history is halved when the provider says that it is too long.
 const MAX_HALVINGS: usize = 5;
 
@@ -102,11 +102,10 @@ impl ModelAgent {
             })?,
         };
         if let Some(url) = &mut settings.base_url {
-            ensure!(
-                url::Url::parse(url).is_ok_and(|url| url.scheme().starts_with("http")),
-                "agent.base_url must be an http or https URL"
-            );
-            *url = format!("{}/", url.trim_end_matches('/'));
+            let parsed = url::Url::parse(url).ok().filter(|url| url.scheme().starts_with("http"));
+            let mut parsed = parsed.context("agent.base_url must be an http or https URL")?;
+            parsed.set_path(&format!("{}/", parsed.path().trim_end_matches('/')));
+            *url = parsed.into();
         }
         let mut options = ChatOptions::default().with_capture_usage(true).with_capture_reasoning_content(true);
         options.max_tokens =
@@ -115,6 +114,15 @@ impl ModelAgent {
             options.reasoning_effort = Some(
                 ReasoningEffort::from_keyword(effort).context("agent.reasoning_effort must be low, medium or high")?,
             );
+        } else if ReasoningEffort::from_model_name(&settings.model).0.is_some()
+            && !matches!(adapter, AdapterKind::Anthropic | AdapterKind::Gemini)
+        {
+            // The library would cut `qwen3-max` into a model and an effort. A budget stops that, and is not sent.
+            options.reasoning_effort = Some(ReasoningEffort::Budget(0));
+        }
+        // Without a key, the library turns off OpenAI's prompt cache.
+        if adapter == AdapterKind::OpenAI && settings.base_url.is_none() {
+            options.prompt_cache_key = Some("artifactr".into());
         }
         Ok(Self { client: Client::new()?, adapter, options, settings })
     }
@@ -128,50 +136,6 @@ impl ModelAgent {
             target.endpoint = Endpoint::from_owned(url.clone());
         }
         Ok(target)
-    }
-
-    fn chat_request(&self, request: Request, history: &[Message]) -> ChatRequest {
-        let tools = request.tools.iter().map(|tool| {
-            Tool::new(tool.name.clone()).with_description(&tool.description).with_schema(tool.parameters.clone().into())
-        });
-        let system = format!("{}\n\n{}", self.settings.instructions, request.context);
-        let mut messages: Vec<ChatMessage> = Vec::new();
-        for message in history {
-            match (message, messages.last_mut()) {
-                // Some models' templates need the roles to alternate.
-                (Message::User { text } | Message::Notes { text }, Some(said)) if said.role == ChatRole::User => {
-                    said.content = format!("{}\n\n{text}", said.content.first_text().unwrap_or_default()).into();
-                }
-                (Message::User { text } | Message::Notes { text }, _) => messages.push(ChatMessage::user(text.clone())),
-                (Message::Assistant { text, calls, .. }, _) if text.trim().is_empty() && calls.is_empty() => {}
-                (Message::Assistant { text, calls, opaque }, _) => {
-                    messages.push(self.assistant_message(text, calls, opaque.as_ref()))
-                }
-                (Message::Tool { call_id, name, content }, last) => {
-                    let result = ToolResponse::new(call_id, content).with_fn_name(name);
-                    // Anthropic wants the results of parallel calls in one message.
-                    match last.filter(|last| last.role == ChatRole::Tool) {
-                        Some(results) => results.content.push(ContentPart::ToolResponse(result)),
-                        None => messages.push(result.into()),
-                    }
-                }
-            }
-        }
-        ChatRequest::new(messages).with_system(system.trim()).with_tools(tools)
-    }
-
-    /// Signed thinking goes back only to the model that signed it.
-    fn assistant_message(&self, text: &str, calls: &[super::ToolCall], opaque: Option<&Value>) -> ChatMessage {
-        let own = opaque.filter(|opaque| opaque["model"] == self.settings.model);
-        let mut parts: Vec<ContentPart> =
-            own.and_then(|opaque| serde_json::from_value(opaque["parts"].clone()).ok()).unwrap_or_default();
-        parts.extend((!text.trim().is_empty()).then(|| ContentPart::Text(text.into())));
-        parts.extend(calls.iter().map(|call| {
-            let fn_arguments = crate::tools::arguments_from_text(&call.arguments).unwrap_or_default().into();
-            let (call_id, fn_name) = (call.id.clone(), call.name.clone());
-            ContentPart::ToolCall(genai::chat::ToolCall { call_id, fn_name, fn_arguments, thought_signatures: None })
-        }));
-        ChatMessage::assistant(MessageContent::from_parts(parts))
     }
 
     async fn attempt(
@@ -214,8 +178,23 @@ impl ModelAgent {
             match event {
                 Some(Some(Ok(ChatStreamEvent::ToolCallChunk(chunk)))) if !reading.has_raw_calls => {
                     let genai::chat::ToolCall { call_id, fn_name, fn_arguments, .. } = chunk.tool_call;
-                    let arguments = fn_arguments.as_str().map_or_else(|| fn_arguments.to_string(), Into::into);
-                    reading.calls.take_so_far(&call_id, &fn_name, &arguments, output)?;
+                    match fn_arguments {
+                        Value::String(so_far) => reading.calls.take_so_far(&call_id, &fn_name, &so_far, output)?,
+                        whole if self.adapter == AdapterKind::Gemini => {
+                            reading.calls.take_whole(call_id, fn_name, &whole, output)?
+                        }
+                        whole => reading.calls.take_so_far(&call_id, &fn_name, &whole.to_string(), output)?,
+                    }
+                }
+                // The library ends Gemini's stream properly however it ended.
+                Some(Some(Ok(ChatStreamEvent::End(StreamEnd {
+                    captured_stop_reason: reason @ (None | Some(StopReason::Other(_))),
+                    ..
+                }))))
+                    if self.adapter == AdapterKind::Gemini =>
+                {
+                    let gave_up = |reason| Setback::passing(Reason::Provider, format!("the model gave up: {reason}"));
+                    return Err(reason.map_or_else(Setback::cut_short, gave_up));
                 }
                 Some(Some(Ok(ChatStreamEvent::End(end)))) => return Ok(self.reply(reading, end)?),
                 Some(Some(Err(error))) => return Err(setback(error, output)),
@@ -274,16 +253,32 @@ impl Agent for ModelAgent {
         let mut retries = Retries::new(self.settings.max_retries, key.as_deref());
         let (mut history, mut halvings) = (request.history.to_vec(), 0);
         loop {
-            match self.attempt(self.target(key.as_deref()).await?, self.chat_request(request, &history), output).await {
+            let prompt = Prompt { settings: &self.settings, adapter: self.adapter }.of(request, &history);
+            match self.attempt(self.target(key.as_deref()).await?, prompt, output).await {
                 Ok(reply) => return Ok(reply),
                 Err(setback) if setback.failure.reason == Reason::ContextLength && halvings < MAX_HALVINGS => {
                     let half = history.iter().map(Message::bytes).sum::<usize>() / 2;
                     (history, halvings) = (fit(history, half.max(2048)), halvings + 1);
                 }
+                Err(setback) if refuses_thinking(&setback.failure) && forget_thinking(&mut history) => {}
                 Err(setback) => retries.after(setback, output.is_empty()).await?,
             }
         }
     }
+}
+
+/// Anthropic binds signed thinking to all that came before it, and the focus, the tools and a cut history change that.
+fn refuses_thinking(failure: &Failure) -> bool {
+    failure.reason == Reason::Provider && failure.message.contains("thinking") && failure.message.contains("block")
+}
+
+/// Returns whether there was any.
+fn forget_thinking(history: &mut [Message]) -> bool {
+    let thinking = history.iter_mut().filter_map(|message| match message {
+        Message::Assistant { opaque, .. } => opaque.take(),
+        _ => None,
+    });
+    thinking.count() > 0
 }
 
 #[derive(Default)]

@@ -51,7 +51,14 @@ impl Setback {
 
     pub fn status(status: StatusCode, headers: &HeaderMap, body: &str) -> Self {
         let said = complaint(&serde_json::from_str(body).unwrap_or_else(|_| body.into()));
-        let too_long = ["context length", "context_length", "context window", "context size", "prompt is too long"];
+        let too_long = [
+            "context length",
+            "context_length",
+            "context window",
+            "context size",
+            "prompt is too long",
+            "exceeds the maximum number of tokens",
+        ];
         let (reason, remedy) = match status.as_u16() {
             401 | 403 => (Reason::Configuration, "; check the API key"),
             404 => (Reason::Configuration, "; check agent.model and agent.base_url"),

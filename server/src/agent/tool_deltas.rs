@@ -45,6 +45,18 @@ impl Calls {
         self.extend(at, arguments.get(self.0[at].call.arguments.len()..).unwrap_or_default(), output)
     }
 
+    /// Takes a call that comes in one piece. Its id may be that of another.
+    pub fn take_whole(
+        &mut self,
+        id: String,
+        name: String,
+        arguments: &Value,
+        output: &mut Output,
+    ) -> Result<(), Failure> {
+        let at = self.start(id, name, None, output);
+        self.extend(at, &if arguments.is_null() { String::new() } else { arguments.to_string() }, output)
+    }
+
     /// Takes more of the arguments of the call with this id, or of the last call. Returns whether there is one.
     pub fn take_more(&mut self, id: Option<&str>, more: &str, output: &mut Output) -> Result<bool, Failure> {
         let at = id.map_or(self.0.len().checked_sub(1), |id| self.find(id));

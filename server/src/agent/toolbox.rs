@@ -4,14 +4,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use artifactr_core::{Object, event::ToolStatus};
+use reqwest::redirect::{Action, Attempt, Policy};
 use rmcp::{
-    RoleClient, ServiceExt,
-    model::CallToolRequestParams,
-    service::RunningService,
+    RoleClient,
+    model::{CallToolRequestParams, ProtocolVersion},
+    service::{ClientLifecycleMode, ClientServiceExt, RunningService},
     transport::{StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig},
 };
 
-use super::ToolSpec;
+use super::{ToolSpec, prompt::is_plain_name};
 
 const LIST_WITHIN: Duration = Duration::from_secs(5);
 const CALL_WITHIN: Duration = Duration::from_secs(120);
@@ -53,7 +54,7 @@ impl Toolbox {
         url::Url::parse(&server.url).with_context(|| format!("the url of agent.mcp `{name}`"))?;
         self.0.push(Source {
             server,
-            client: reqwest::Client::builder().build()?,
+            client: reqwest::Client::builder().redirect(Policy::custom(within_origin)).build()?,
             listed: (Vec::new(), Instant::now()).into(),
         });
         Ok(())
@@ -111,36 +112,51 @@ impl Source {
     async fn connect(&self) -> anyhow::Result<RunningService<RoleClient, ()>> {
         let mut config = StreamableHttpClientTransportConfig::with_uri(&*self.server.url);
         config.auth_header.clone_from(&self.server.token);
-        Ok(().serve(StreamableHttpClientTransport::with_client(self.client.clone(), config)).await?)
+        let lifecycle = ClientLifecycleMode::Auto {
+            preferred_versions: vec![ProtocolVersion::V_2026_07_28],
+            legacy_version: Some(ProtocolVersion::V_2025_11_25),
+        };
+        let transport = StreamableHttpClientTransport::with_client(self.client.clone(), config);
+        Ok(().serve_with_lifecycle(transport, lifecycle).await?)
     }
 
     async fn tools(&self) -> Vec<ToolSpec> {
         let (tools, expires) = &mut *self.listed.lock().await;
         if *expires <= Instant::now() {
-            let listed =
-                tokio::time::timeout(LIST_WITHIN, async { anyhow::Ok(self.connect().await?.list_all_tools().await?) })
-                    .await;
-            if let Ok(Ok(listed)) = listed {
-                let spec = |tool: rmcp::model::Tool| ToolSpec {
-                    name: [&self.server.name, SEPARATOR, &tool.name].concat(),
-                    description: tool.description.unwrap_or_default().into(),
-                    parameters: Object::clone(&tool.input_schema),
-                };
-                // One name that providers refuse would fail every request.
-                let is_callable = |spec: &ToolSpec| {
-                    spec.name.len() <= 64
-                        && spec.name.chars().all(|char| char.is_ascii_alphanumeric() || "_-".contains(char))
-                };
-                let (callable, others): (Vec<_>, Vec<_>) = listed.into_iter().map(spec).partition(is_callable);
-                others
-                    .iter()
-                    .for_each(|spec| tracing::warn!(tool = spec.name, "a tool's name is not one that models accept"));
-                (*tools, *expires) = (callable, Instant::now() + LIST_FOR);
-            } else {
-                tracing::warn!(server = self.server.name, "cannot list an MCP server's tools");
-                *expires = Instant::now() + DOWN_FOR;
+            match tokio::time::timeout(LIST_WITHIN, self.list()).await.unwrap_or_else(|late| Err(late.into())) {
+                Ok(listed) => (*tools, *expires) = (listed, Instant::now() + LIST_FOR),
+                Err(error) => {
+                    // The URL may hold a secret.
+                    let cause = format!("{error:#}").replace(&self.server.url, "its url");
+                    tracing::warn!(server = self.server.name, cause, "cannot list an MCP server's tools");
+                    *expires = Instant::now() + DOWN_FOR;
+                }
             }
         }
         tools.clone()
     }
+
+    async fn list(&self) -> anyhow::Result<Vec<ToolSpec>> {
+        let listed = self.connect().await?.list_all_tools().await?.into_iter().map(|tool| ToolSpec {
+            name: [&self.server.name, SEPARATOR, &tool.name].concat(),
+            description: tool.description.unwrap_or_default().into(),
+            parameters: Object::clone(&tool.input_schema),
+        });
+        // One tool that providers refuse would fail every request.
+        let is_callable = |spec: &ToolSpec| {
+            let is_union = ["oneOf", "anyOf", "allOf"].iter().any(|keyword| spec.parameters.contains_key(*keyword));
+            is_plain_name(&spec.name) && !is_union
+        };
+        let (callable, others): (Vec<_>, Vec<_>) = listed.partition(is_callable);
+        for spec in others {
+            tracing::warn!(tool = spec.name, "a tool is left out: models do not accept its name or its schema");
+        }
+        Ok(callable)
+    }
+}
+
+/// A call's arguments go to no other server than the one that was configured.
+fn within_origin(attempt: Attempt) -> Action {
+    let stays = attempt.previous().iter().all(|earlier| earlier.origin() == attempt.url().origin());
+    if stays && attempt.previous().len() < 10 { attempt.follow() } else { attempt.stop() }
 }

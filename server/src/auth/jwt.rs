@@ -88,8 +88,9 @@ impl Jwt {
     }
 
     pub async fn verify(&self, token: &str) -> Result<Caller, Rejection> {
-        let header =
-            jsonwebtoken::decode_header(token).map_err(|_| unauthenticated("the token is not known, and is no JWT"))?;
+        let header = jsonwebtoken::decode_header(token).map_err(|_| {
+            unauthenticated("the token is not known, and is no JWT with an algorithm that is accepted here")
+        })?;
         let is_symmetric = matches!(header.alg, Algorithm::HS256 | Algorithm::HS384 | Algorithm::HS512);
         let decoded = match &self.keys {
             Keys::Secret(key, _) if is_symmetric => jsonwebtoken::decode(token, key, &self.validation(header.alg)),

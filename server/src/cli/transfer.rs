@@ -61,14 +61,9 @@ impl Export {
         let picks = |key: &WorkspaceKey| {
             tenant.is_none_or(|id| *id == *key.tenant) && self.workspace.as_ref().is_none_or(|id| *id == key.id)
         };
-        let export = async |out: &mut dyn Write| {
-            let done = transfer::export(&store, picks, out, reporter("exported")).await?;
-            ensure!(
-                done.workspaces > 0 || tenant.is_none(),
-                "there is no such workspace; check --tenant and --workspace"
-            );
-            Ok(done)
-        };
+        let exists = tenant.is_none() || store.read().await?.heads(None).await?.iter().any(|(key, _)| picks(key));
+        ensure!(exists, "there is no such workspace; check --tenant and --workspace");
+        let export = async |out: &mut dyn Write| transfer::export(&store, picks, out, reporter("exported")).await;
         let done = match &self.output {
             Some(path) => {
                 write_whole(path, export).await.with_context(|| format!("cannot export to {}", path.display()))?

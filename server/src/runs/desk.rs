@@ -19,6 +19,12 @@ pub(crate) struct Desk {
     pub memory: Memory,
 }
 
+impl artifactr_core::Keyed for Desk {
+    fn key(&self) -> &std::sync::Arc<str> {
+        self.thread_id.as_ref()
+    }
+}
+
 /// A request for a turn.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Waiting {

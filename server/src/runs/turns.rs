@@ -190,7 +190,7 @@ impl<'a, 'b> AtDesk<'a, 'b> {
             let trace_id = traceparent.and_then(|traceparent| traceparent.split('-').nth(1)).map(Into::into);
             self.emit(Event::RunStarted { run_id, thread_id, trigger, trace_id, message_ids })?;
         }
-        self.batch.loaded.desks.put(self.desk.thread_id.clone(), self.desk);
+        self.batch.loaded.desks.put(self.desk);
         Ok(started)
     }
 

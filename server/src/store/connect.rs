@@ -33,18 +33,18 @@ pub(crate) enum Role {
 impl Store {
     /// Opens the database at `url`, creating and migrating it as needed.
     pub async fn open(url: &str, role: Role) -> anyhow::Result<Self> {
-        let (readers, writers, lock) = match url.split_once(':') {
+        let ([readers, writers, groups], lock) = match url.split_once(':') {
             Some(("sqlite", _)) => open_sqlite(url, role).await?,
             Some(("postgres" | "postgresql", _)) => open_postgres(url).await?,
             _ => bail!("the database must be given as sqlite://FILE or postgres://USER:PASSWORD@HOST/NAME"),
         };
         let (appends, queue) = mpsc::unbounded_channel();
-        tokio::spawn(append::commit_in_groups(writers.clone(), queue));
-        Ok(Self { readers, writers, appends, _lock: lock })
+        tokio::spawn(append::commit_in_groups(groups.clone(), queue));
+        Ok(Self { readers, writers, groups, appends, _lock: lock })
     }
 }
 
-async fn open_sqlite(url: &str, role: Role) -> anyhow::Result<(Pool, Pool, Option<File>)> {
+async fn open_sqlite(url: &str, role: Role) -> anyhow::Result<([Pool; 3], Option<File>)> {
     if url.contains(":memory:") || url.contains("mode=memory") {
         bail!("a database in memory would lose what was acknowledged; give a file, as in sqlite://artifactr.db");
     }
@@ -63,7 +63,7 @@ async fn open_sqlite(url: &str, role: Role) -> anyhow::Result<(Pool, Pool, Optio
     let unusable = || format!("cannot open {} as a database", options.get_filename().display());
     let writers = pool(1).connect_with(options.clone()).await.with_context(unusable)?;
     migrator(include_str!("../../migrations/1.sqlite.sql")).run(&writers).await.map_err(explain)?;
-    Ok((Pool::Sqlite(pool(4).connect_lazy_with(options)), Pool::Sqlite(writers), lock))
+    Ok(([pool(4).connect_lazy_with(options), writers.clone(), writers].map(Pool::Sqlite), lock))
 }
 
 /// Creates the file for its owner's eyes only, and takes the lock beside it.
@@ -85,7 +85,7 @@ fn claim_file(path: &std::path::Path, role: Role) -> anyhow::Result<Option<File>
     }
 }
 
-async fn open_postgres(url: &str) -> anyhow::Result<(Pool, Pool, Option<File>)> {
+async fn open_postgres(url: &str) -> anyhow::Result<([Pool; 3], Option<File>)> {
     let options = (url.parse::<PgConnectOptions>().context("the database URL is not valid")?)
         .application_name("artifactr")
         // PgBouncer refuses this start-up parameter, and no float is stored.
@@ -95,6 +95,12 @@ async fn open_postgres(url: &str) -> anyhow::Result<(Pool, Pool, Option<File>)> 
     let unreachable = || format!("cannot reach PostgreSQL at {}:{}", options.get_host(), options.get_port());
     let connecting = tokio::time::timeout(Duration::from_secs(10), options.connect());
     let mut conn = connecting.await.with_context(unreachable)?.with_context(unreachable)?;
+
+    let encoding: String =
+        sqlx::query_scalar("SHOW server_encoding").fetch_one(&mut conn).await.with_context(unreachable)?;
+    if encoding != "UTF8" {
+        bail!("the database's encoding is {encoding}, which cannot hold all text; create it with ENCODING 'UTF8'");
+    }
 
     // sqlx's own lock belongs to the session, which PgBouncer does not keep; this one is the transaction's.
     let mut transaction = conn.begin().await?;
@@ -112,7 +118,7 @@ async fn open_postgres(url: &str) -> anyhow::Result<(Pool, Pool, Option<File>)> 
             .after_release(|conn, _| Box::pin(is_sound(conn, true)));
         Pool::Postgres(pool.connect_lazy_with(options.clone()))
     };
-    Ok((pool(10), pool(6), None))
+    Ok(([10, 5, 1].map(pool), None))
 }
 
 async fn is_sound(conn: &mut PgConnection, ask: bool) -> sqlx::Result<bool> {

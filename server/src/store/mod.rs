@@ -34,6 +34,8 @@ pub(crate) struct Store {
     /// Apart from `writers`, so that a transaction can read on the side without waiting for itself.
     readers: Pool,
     writers: Pool,
+    /// Apart from `writers`, so that transactions which wait for a lock cannot hold up every commit.
+    groups: Pool,
     appends: mpsc::UnboundedSender<append::Queued>,
     /// Held for as long as this is the one server on a SQLite file.
     _lock: Option<File>,
@@ -71,5 +73,6 @@ impl Store {
     pub async fn close(&self) {
         self.readers.close().await;
         self.writers.close().await;
+        self.groups.close().await;
     }
 }

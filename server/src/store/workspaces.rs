@@ -86,9 +86,15 @@ impl Conn {
 
     /// Removes a workspace with all that it holds. The head goes first, which fences off every writer.
     pub async fn delete(&mut self, workspace: i64) -> Result<(), Outage> {
+        const SEQS_AT_ONCE: usize = 50_000;
+        self.run(sql!("DELETE FROM workspaces WHERE id = ?", workspace)).await?;
+        // In pieces, since a statement that takes too long is taken for an outage.
+        let last = self.first(sql!("SELECT coalesce(max(seq), 0) FROM journal WHERE workspace = ?", workspace)).await?;
+        for from in (0..=last.map_or(0, |(seq,): (i64,)| seq)).step_by(SEQS_AT_ONCE) {
+            let delete = "DELETE FROM journal WHERE workspace = ? AND seq >= ? AND seq < ?";
+            self.run(sql!(delete, workspace, from, from + SEQS_AT_ONCE as i64)).await?;
+        }
         for delete in [
-            "DELETE FROM workspaces WHERE id = ?",
-            "DELETE FROM journal WHERE workspace = ?",
             "DELETE FROM records WHERE workspace = ?",
             "DELETE FROM checkpoints WHERE workspace = ?",
             "DELETE FROM trails WHERE workspace = ?",

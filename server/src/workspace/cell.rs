@@ -138,6 +138,12 @@ impl Cell {
             (Some(head), true) if head.workspace == loaded.head.workspace && head.at >= loaded.head.at => head,
             (_, true) => return Ok(false),
         };
+        // After a restore or a failover, the journal may have grown past this head by another way.
+        if head.at > loaded.head.at
+            && conn.event_id(head.workspace, loaded.head.at.seq).await? != loaded.state.head_event_id
+        {
+            return Ok(false);
+        }
         if head.at.seq - loaded.head.at.seq > MAX_CATCH_UP && !self.feed.is_followed() {
             return Ok(false);
         }

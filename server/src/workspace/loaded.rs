@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
-use artifactr_core::{Artifact, Envelope, Proposal, Run, Snapshot, State, Table, Thread, ThreadId};
+use artifactr_core::{Artifact, Envelope, Proposal, Run, Snapshot, State, Table, Thread};
 
 use super::{
     ledger::Ledger,
@@ -20,7 +20,7 @@ pub(crate) struct Loaded {
     /// Whether the database has the workspace yet.
     pub stored: bool,
     pub state: State,
-    pub desks: Table<ThreadId, Desk>,
+    pub desks: Table<Desk>,
     pub(super) ledger: Ledger,
     pub(super) recall: Recall,
     pub(super) recent: Recent,
@@ -52,7 +52,7 @@ impl Loaded {
         let artifacts = loaded.read_artifacts(&mut conn).await?;
         let number = head.workspace;
         let desks: Vec<Arc<Desk>> = conn.records_with(number, RecordKind::Desk, &["", Record::WORKING]).await?;
-        loaded.desks = Table::new(desks.into_iter().map(|desk| (desk.thread_id.clone(), desk)));
+        loaded.desks = Table::new(desks);
         let snapshot = Snapshot {
             head_seq: head.at.seq,
             head_event_id: conn.event_id(number, head.at.seq).await?,
@@ -115,7 +115,7 @@ impl Loaded {
                 envelopes.push(envelope);
             } else if row.kind == Kind::Desk {
                 let desk: Desk = serde_json::from_str(&row.body)?;
-                self.desks.put(desk.thread_id.clone(), desk);
+                self.desks.put(desk);
             }
         }
         Ok(envelopes)
@@ -145,7 +145,7 @@ impl Loaded {
             (self.head.at, self.stored) = (row.at, true);
         }
         self.state.settle();
-        self.desks.settle(|_| true);
+        self.desks.settle();
     }
 
     pub(super) fn roll_back(&mut self) {

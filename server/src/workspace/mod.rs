@@ -106,7 +106,13 @@ impl Workspace {
 
     /// Counts a command against its sender's rate, or says how long until there is room.
     fn admit(&self, command: &Command) -> Result<(), Duration> {
-        if matches!(command, Command::StopRun(_)) || self.sender.claim.is_some() { Ok(()) } else { self.count_frame() }
+        if self.is_free(command) { Ok(()) } else { self.count_frame() }
+    }
+
+    /// The agent's own commands do not count, and nor does a stop while there is something to stop.
+    pub(crate) fn is_free(&self, command: &Command) -> bool {
+        self.sender.claim.is_some()
+            || matches!(command, Command::StopRun(stop) if self.cell.feed.live(&stop.run_id).is_some())
     }
 
     pub(crate) fn count_frame(&self) -> Result<(), Duration> {

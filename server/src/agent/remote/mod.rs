@@ -50,7 +50,12 @@ impl RemoteAgent {
         let sent =
             tokio::time::timeout(stall, key.into_iter().fold(request, reqwest::RequestBuilder::bearer_auth).send())
                 .await;
-        let response = sent.map_err(|_| Setback::stalled(stall))?.map_err(|error| Setback::transport(&error, true))?;
+        // An answer that may have arrived is not sent again, or an approved call could be made twice.
+        let once = |setback: Setback, was_refused: bool| {
+            if was_refused || input.get("resume").is_none() { setback } else { setback.failure.into() }
+        };
+        let response = (sent.map_err(|_| Setback::stalled(stall))?)
+            .map_err(|error| once(Setback::transport(&error, true), error.is_connect()))?;
         if !response.status().is_success() {
             let (status, headers) = (response.status(), response.headers().clone());
             let start = tokio::time::timeout(stall, response.bytes_stream().next())
@@ -59,7 +64,7 @@ impl RemoteAgent {
                 .flatten()
                 .and_then(Result::ok)
                 .unwrap_or_default();
-            return Err(Setback::status(status, &headers, &String::from_utf8_lossy(&start)));
+            return Err(once(Setback::status(status, &headers, &String::from_utf8_lossy(&start)), status == 429));
         }
         if !response.headers().get("content-type").is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
         {

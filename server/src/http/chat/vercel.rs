@@ -130,6 +130,7 @@ fn messages_of(events: Listing<crate::StoredEvent>) -> Listing<UiMessage> {
                 Event::RunPaused { .. } | Event::RunEnded { .. } => running = false,
                 _ => {}
             }
+            let has_ended = matches!(envelope.event, Event::RunEnded { .. });
             let mut beats = Vec::new();
             narrator.event(envelope, &mut beats);
             for beat in beats {
@@ -141,6 +142,11 @@ fn messages_of(events: Listing<crate::StoredEvent>) -> Listing<UiMessage> {
                     }
                 }
                 chunker.chunks(beat).into_iter().for_each(|chunk| if let Some(reply) = &mut reply { reply.apply(chunk) });
+            }
+            if has_ended || reply.is_none() {
+                for message in reply.take().filter(|reply| !reply.parts.is_empty()).into_iter().chain(std::mem::take(&mut meanwhile)) {
+                    yield message;
+                }
             }
         }
         for message in reply.filter(|reply| !running && !reply.parts.is_empty()).into_iter().chain(meanwhile) {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use artifactr_core::{
-    Command, CommandId,
+    CommandId,
     frame::{ClientFrame, CommandFrame, ServerFrame, close},
 };
 use serde::Deserialize;
@@ -99,9 +99,9 @@ impl Session {
         match message {
             Message::Text(text) => match self.workspace.cell().node.intake.read(&text).await {
                 Ok((ClientFrame::Command(CommandFrame { command_id, command }), room)) => {
-                    let is_stop = matches!(command, Command::StopRun(_));
+                    let is_free = self.workspace.is_free(&command);
                     self.pipeline.send(command, command_id, text.len(), room);
-                    if is_stop {
+                    if is_free {
                         return;
                     }
                 }

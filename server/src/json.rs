@@ -1,11 +1,8 @@
 //! JSON in and out: reading what clients send with errors that name the field, and writing our own types.
 
-use std::sync::Arc;
-
 use artifactr_core::{Rejection, reading::Misread};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// Writes one of our own types, all of which have a JSON form.
 pub(crate) fn to_text(value: &impl Serialize) -> String {
@@ -24,42 +21,8 @@ pub(crate) fn name_of(variant: &impl Serialize) -> String {
     to_value(variant).as_str().unwrap_or_default().into()
 }
 
-/// A value of parsed JSON costs some twenty times its text, so the node has room for only so many at once.
-pub(crate) struct Intake {
-    limits: artifactr_core::Limits,
-    room: Arc<Semaphore>,
-}
-
-/// The room that one large body takes up, for as long as this is held.
-pub(crate) type Room = Option<OwnedSemaphorePermit>;
-
-impl Intake {
-    /// Anything with fewer values waits for no room, and is parsed where it is.
-    const FEW_VALUES: usize = 4096;
-
-    pub fn new(limits: artifactr_core::Limits) -> Self {
-        Self { limits, room: Arc::new(Semaphore::new(limits.max_values())) }
-    }
-
-    /// Checks a frame or body against the limits, and waits until there is room to parse it.
-    pub async fn admit(&self, text: &str) -> Result<Room, Rejection> {
-        Ok(match self.limits.check_text("body", text)?.values {
-            ..Self::FEW_VALUES => None,
-            values => self.room.clone().acquire_many_owned(values as u32).await.ok(),
-        })
-    }
-
-    /// Admits a frame or body, and reads it. A large one is read off the async threads.
-    pub async fn read<T: DeserializeOwned + Send + 'static>(&self, text: &str) -> Result<(T, Room), Rejection> {
-        let Some(room) = self.admit(text).await? else { return Ok((parse(text)?, None)) };
-        let text = text.to_owned();
-        let parsed = tokio::task::spawn_blocking(move || Ok((parse(&text)?, Some(room)))).await;
-        parsed.unwrap_or_else(|_| Err(Rejection::Unavailable { message: "the server is stopping".into() }))
-    }
-}
-
 /// Reads JSON text. Only a failure pays for finding out where it lies.
-fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Rejection> {
+pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Rejection> {
     serde_json::from_str(text).or_else(|_| {
         let value: Value = serde_json::from_str(text).map_err(|error| {
             let hint = if text.contains("\\ud") || text.contains("\\uD") { " (is an emoji cut in half?)" } else { "" };

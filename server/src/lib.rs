@@ -33,6 +33,7 @@ mod error;
 mod feed;
 mod files;
 mod http;
+mod intake;
 mod json;
 mod limits;
 mod node;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use governor::DefaultKeyedRateLimiter;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{Auth, Limits, Types, cluster::Outbox, json::Intake, runs::Runner, store::Store, workspace::Registry};
+use crate::{Auth, Limits, Types, cluster::Outbox, intake::Intake, runs::Runner, store::Store, workspace::Registry};
 
 pub(crate) struct Node {
     /// New at each start, so that a claim from before a crash is never taken for this process's.

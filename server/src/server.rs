@@ -58,7 +58,7 @@ impl Builder {
             id: format!("node_{:016x}", rand::random::<u64>()),
             rates: RateLimiter::keyed(Quota::per_second(limits.commands_per_second)),
             relay: store.is_shared().then(Default::default),
-            intake: crate::json::Intake::new(limits.core()),
+            intake: crate::intake::Intake::new(limits.core()),
             registry: Default::default(),
             runner: Runner::new(agent),
             draining: Default::default(),

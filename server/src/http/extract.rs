@@ -12,7 +12,7 @@ use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
 
 use super::refusal::Refusal;
-use crate::{Caller, Credentials, Server, Workspace, json};
+use crate::{Caller, Credentials, Server, Workspace, intake::Room, json};
 
 const BODY_WITHIN: Duration = Duration::from_secs(60);
 
@@ -71,6 +71,7 @@ impl FromRequestParts<Server> for Opened {
         let Who(caller) = Who::from_request_parts(parts, server).await?;
         let path = PathParams::from_request_parts(parts, server).await?;
         let workspace = traced(server.open(&caller, path.get("workspace_id")?).await?, &parts.headers);
+        parts.extensions.insert(caller.tenant.clone());
         Ok(Self { workspace, path, caller })
     }
 }
@@ -94,15 +95,16 @@ impl<T: DeserializeOwned> FromRequestParts<Server> for Query<T> {
     }
 }
 
-/// A JSON body, whatever its declared type.
-pub(super) struct JsonBody<T>(pub T, pub json::Room);
+/// A JSON body, whatever its declared type. It takes its turn as the tenant that [`Opened`] found.
+pub(super) struct JsonBody<T>(pub T, pub Room);
 
 impl<T: DeserializeOwned + Send + 'static> FromRequest<Server> for JsonBody<T> {
     type Rejection = Refusal;
 
     async fn from_request(request: Request, server: &Server) -> Result<Self, Refusal> {
+        let tenant = request.extensions().get::<artifactr_core::TenantId>().cloned();
         let body = read_body(request.into_body(), server).await?;
-        let (value, room) = server.node.intake.read(body_text(&body)?).await?;
+        let (value, room) = server.node.intake.read(tenant.as_deref().unwrap_or_default(), body_text(&body)?).await?;
         Ok(Self(value, room))
     }
 }

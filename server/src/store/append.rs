@@ -1,25 +1,28 @@
-//! Appending to journals, many workspaces to one sync.
+//! Appending to journals.
 
-use std::sync::Arc;
-
-use tokio::sync::{mpsc, oneshot};
-
-use super::{
-    Checkpoint, Conn, Position, Record, Row, WorkspaceKey,
-    sql::{Pool, sql},
-};
+use super::{Checkpoint, Conn, Position, Record, Row, WorkspaceKey, sql::sql};
 use crate::Outage;
 
 /// What one workspace writes in one go: all of it, or none.
 pub(crate) struct Append {
     pub workspace: i64,
-    /// Set if the workspace is not stored yet.
-    pub create: Option<WorkspaceKey>,
+    pub key: WorkspaceKey,
+    /// Whether the workspace is not stored yet.
+    pub is_new: bool,
     /// Where the writer believes the journal ends.
     pub from: Position,
     pub rows: Vec<Row>,
     pub records: Vec<Record>,
     pub checkpoint: Option<Checkpoint>,
+}
+
+impl Append {
+    /// About how much it writes.
+    pub(super) fn bytes(&self) -> usize {
+        let saved = self.checkpoint.iter().flat_map(|checkpoint| &checkpoint.saved).map(|saved| &saved.body);
+        let records = self.records.iter().map(|record| &record.body);
+        self.rows.iter().map(|row| &row.body).chain(records).chain(saved).map(String::len).sum()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,37 +32,11 @@ pub(crate) enum Appended {
     Stale,
 }
 
-pub(super) type Queued = (Arc<Append>, oneshot::Sender<Result<Appended, Outage>>);
-
-const MAX_GROUP: usize = 256;
-
-/// There is no timer: whatever queued during the last sync goes into the next.
-pub(super) async fn commit_in_groups(pool: Pool, mut queue: mpsc::UnboundedReceiver<Queued>) {
-    let mut group = Vec::new();
-    while queue.recv_many(&mut group, MAX_GROUP).await > 0 {
-        let started = std::time::Instant::now();
-        let committed = async {
-            let transaction = pool.begin_write().await?;
-            group.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(MAX_GROUP - group.len()));
-            transaction.append(&group.iter().map(|(append, _)| &**append).collect::<Vec<_>>()).await
-        }
-        .await;
-        if committed.is_err() {
-            // These waited through the same outage, and should not wait through it again.
-            group.extend(std::iter::from_fn(|| queue.try_recv().ok()));
-        }
-        metrics::histogram!("artifactr_commit_seconds").record(started.elapsed());
-        for (index, (_, reply)) in group.drain(..).enumerate() {
-            let _ = reply.send(committed.as_ref().map(|outcomes| outcomes[index]).map_err(Clone::clone));
-        }
-    }
-}
-
 impl Conn {
     /// Writes each append whose journal is where it believes, and commits this transaction. No two
     /// may be for one workspace.
     pub async fn append(mut self, appends: &[&Append]) -> Result<Vec<Appended>, Outage> {
-        let mut new: Vec<_> = appends.iter().filter_map(|a| Some((a.create.as_ref()?, a.workspace))).collect();
+        let mut new: Vec<_> = appends.iter().filter(|a| a.is_new).map(|a| (&a.key, a.workspace)).collect();
         // In one order on every node, so that two that create the same workspaces cannot deadlock.
         new.sort();
         let new = new

@@ -14,7 +14,7 @@ use sqlx::{
 };
 use tokio::sync::mpsc;
 
-use super::{Store, append, sql::Pool};
+use super::{Store, groups, sql::Pool};
 
 /// Statements differ by their number of rows, and each is prepared once.
 const CACHED_STATEMENTS: usize = 512;
@@ -39,7 +39,7 @@ impl Store {
             _ => bail!("the database must be given as sqlite://FILE or postgres://USER:PASSWORD@HOST/NAME"),
         };
         let (appends, queue) = mpsc::unbounded_channel();
-        tokio::spawn(append::commit_in_groups(groups.clone(), queue));
+        tokio::spawn(groups::commit_in_groups(groups.clone(), queue));
         Ok(Self { readers, writers, groups, appends, _lock: lock })
     }
 }

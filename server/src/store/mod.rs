@@ -6,6 +6,7 @@ mod append;
 mod checkpoints;
 mod cluster;
 mod connect;
+mod groups;
 mod journal;
 mod records;
 mod sql;
@@ -36,7 +37,7 @@ pub(crate) struct Store {
     writers: Pool,
     /// Apart from `writers`, so that transactions which wait for a lock cannot hold up every commit.
     groups: Pool,
-    appends: mpsc::UnboundedSender<append::Queued>,
+    appends: mpsc::UnboundedSender<groups::Queued>,
     /// Held for as long as this is the one server on a SQLite file.
     _lock: Option<File>,
 }

@@ -141,6 +141,13 @@ impl Pool {
         self.begin("BEGIN IMMEDIATE", on_postgres).await
     }
 
+    /// Has SQLite copy what it can of its write-ahead log into the file. If that fails, the log still holds it.
+    pub async fn copy_log(&self) {
+        if let Self::Sqlite(pool) = self {
+            let _ = sqlx::raw_sql("PRAGMA wal_checkpoint(PASSIVE)").execute(pool).await;
+        }
+    }
+
     pub async fn close(&self) {
         match self {
             Self::Sqlite(pool) => pool.close().await,

@@ -129,7 +129,8 @@ impl Loaded {
             .chain(self.desks.changed().map(|desk| desk.record()));
         Append {
             workspace: self.head.workspace,
-            create: (!self.stored).then(|| key.clone()),
+            key: key.clone(),
+            is_new: !self.stored,
             from: self.head.at,
             rows,
             records: records.collect(),

@@ -10,7 +10,7 @@ use super::{
     Work, Workspace,
     writer::{Reply, Request},
 };
-use crate::{Outage, json::Room};
+use crate::{Outage, intake::Room};
 
 /// How much a connection may have waiting. Past either bound it is not read.
 const MAX_COMMANDS: usize = 256;

@@ -15,7 +15,7 @@ use super::{Batch, Cell, Loaded, Sender, pipeline::Lane};
 use crate::{
     Outage,
     cluster::Relayed,
-    json::Room,
+    intake::Room,
     runs::{self, RunOp},
     store::{Append, Appended, Conn, Head},
 };

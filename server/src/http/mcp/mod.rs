@@ -99,7 +99,7 @@ impl Gate {
         let body = read_body(body, &self.server).await?;
         let text = body_text(&body)?;
         let peek: Peek = serde_json::from_str(text).unwrap_or_default();
-        let room = match self.server.node.intake.admit(text).await {
+        let room = match self.server.node.intake.admit(&caller.tenant, text).await {
             Ok(room) => room,
             Err(rejection) => return Ok(peek.fail(ErrorData::invalid_params(rejection.to_string(), None))),
         };

@@ -105,7 +105,7 @@ async fn read_hello(server: &Server, wire: &mut Wire) -> Result<Hello, Close> {
             _ => {}
         }
     };
-    match server.node.intake.read(&text).await.map_err(|rejection| bad(rejection.message()))?.0 {
+    match server.node.intake.read("", &text).await.map_err(|rejection| bad(rejection.message()))?.0 {
         ClientFrame::Hello(hello) if hello.protocol != PROTOCOL => Err(bad("this server speaks only artifactr.v1")),
         ClientFrame::Hello(hello) if hello.from_head && hello.resume_after_seq > 0 => {
             Err(bad("give `from_head` or `resume_after_seq`, not both"))

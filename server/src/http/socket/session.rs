@@ -97,7 +97,7 @@ impl Session {
         self.heard_at = Instant::now();
         let error = |message: &str, command_id| ServerFrame::Error { message: message.into(), command_id };
         match message {
-            Message::Text(text) => match self.workspace.cell().node.intake.read(&text).await {
+            Message::Text(text) => match self.workspace.cell().node.intake.read(self.workspace.tenant(), &text).await {
                 Ok((ClientFrame::Command(CommandFrame { command_id, command }), room)) => {
                     let is_free = self.workspace.is_free(&command);
                     self.pipeline.send(command, command_id, text.len(), room);

@@ -99,7 +99,7 @@ pub enum Effect {
     Abandon {
         handle: Handle,
     },
-    /// Ask for a token and make a request: a POST if it has a body.
+    /// Make a request: a GET with a fresh token, or if it has a body, a POST with the stream's.
     Fetch {
         request: Handle,
         path: String,

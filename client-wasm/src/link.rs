@@ -204,6 +204,7 @@ pub fn problem_of(code: u16, reason: &str) -> Problem {
         401 | close::UNAUTHENTICATED => (ProblemCode::Unauthenticated, "the token was refused"),
         403 | close::FORBIDDEN => (ProblemCode::Forbidden, "access was refused"),
         close::BAD_HELLO => (ProblemCode::Protocol, "the server refused the hello"),
+        close::PROTOCOL_ERROR | close::NOT_TEXT => (ProblemCode::Protocol, "something on the way damages frames"),
         408 | 425 | 429 => (ProblemCode::Unreachable, "the server is busy"),
         200..500 => (ProblemCode::Protocol, "what answers is no artifactr server; check `url`"),
         0 | 1006 => (

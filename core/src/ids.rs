@@ -63,7 +63,7 @@ macro_rules! ids {
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
         #[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(inline, description = ""))]
         #[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
-        pub struct $name(#[cfg_attr(feature = "schema", schemars(length(min = 1, max = 256)))] Arc<str>);
+        pub struct $name(#[cfg_attr(feature = "schema", schemars(length(min = 1, max = 256), pattern(r"^[^\x00-\x1f\x7f-\x9f]*$")))] Arc<str>);
 
         $(impl $name {
             /// A generated id: this kind's prefix, then `entropy` in hexadecimal.

@@ -60,7 +60,7 @@ pub use live::{LiveEvent, Part, PartKind, Parts};
 pub use outcome::{CommandResult, Outcome};
 pub use patch::{Patch, TextEdit};
 pub use rejection::{Entity, FieldError, Rejection};
-pub use state::{Changes, Keyed, State, Table};
+pub use state::{Keyed, State, Table};
 
 /// The protocol's name, in `hello` and as the WebSocket subprotocol.
 pub const PROTOCOL: &str = "artifactr.v1";

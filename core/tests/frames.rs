@@ -22,11 +22,20 @@ fn a_tag_may_stand_anywhere_in_its_object() {
 }
 
 #[test]
+fn a_whole_number_may_have_a_fraction_of_zero_and_of_two_members_the_last_counts() {
+    for version in [":1.0", r#":7,"base_version":1"#] {
+        assert_eq!(read(&EDIT.replace(":1", version)).unwrap(), read(EDIT).unwrap());
+    }
+}
+
+#[test]
 fn malformed_frames_are_refused_with_their_cause() {
     for (from, to, cause) in [
         (r#""type":"edit_artifact","#, "", "missing field `type`"),
         ("edit_artifact", "spam", "unknown variant `spam`"),
         (r#""base_version":1"#, r#""base_version":0"#, "versions start at 1"),
+        (":1", ":0.0", "versions start at 1"),
+        (":1", ":1.5", "at `.command.base_version`: invalid type, expected a whole number"),
         (r#""base_version":1"#, r#""base_version":1,"surplus":1"#, "unknown field `surplus`"),
         (r#"{"old":"a","new":"b"}"#, r#"["a","b"]"#, "expected an object"),
         (r#""d""#, r#""..""#, "cannot be `.` or `..`"),
@@ -35,6 +44,17 @@ fn malformed_frames_are_refused_with_their_cause() {
         let error = read(&EDIT.replace(from, to)).unwrap_err();
         assert!(error.contains(cause), "{error}");
     }
+}
+
+#[test]
+fn participants_keep_the_names_under_which_their_results_are_stored() {
+    let name = |actor: Value| serde_json::from_value::<artifactr_core::Actor>(actor).unwrap().participant();
+    let job = json!({"kind": "system", "name": "Zoë's\tjob"});
+    assert_eq!(name(json!({"kind": "user", "id": "a", "name": "A"})), "user:a");
+    assert_eq!(
+        name(json!({"kind": "external_agent", "client_id": "c", "on_behalf_of": job})),
+        "external:c\tsystem:Zoë's\\tjob"
+    );
 }
 
 #[test]

@@ -3,11 +3,9 @@
 use std::sync::Arc;
 
 use artifactr_core::{
-    Actor, Command, Envelope, EventId, Limits, Rejection, State,
-    command::TargetKind,
-    diff,
+    Actor, Command, Envelope, EventId, Limits, Rejection, State, diff,
     merge::three_way,
-    rules::{self, Context, Need, Past, WritePolicy},
+    rules::{self, Context, Need, Past},
 };
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -55,22 +53,6 @@ fn an_array_element_is_followed_or_the_edit_conflicts() {
     check(task("a", false), task("a", true), task("b", false), Some(task("b", true)));
 }
 
-struct Anything;
-
-impl rules::Types for Anything {
-    fn write_policy(&self, _: &str) -> Result<WritePolicy, Rejection> {
-        Ok(WritePolicy::Direct)
-    }
-
-    fn conform_artifact(&self, _: &str, _: &mut Value) -> Result<bool, Rejection> {
-        Ok(false)
-    }
-
-    fn conform_feedback(&self, _: &str, _: TargetKind, _: &mut Value) -> Result<(), Rejection> {
-        Ok(())
-    }
-}
-
 /// A workspace with one artifact, `d`. Events are folded by their patches, as a client folds them.
 #[derive(Default)]
 struct Workspace {
@@ -89,8 +71,15 @@ impl Workspace {
             }
         }
         let (state, limits) = (&self.state, &Limits::default());
-        let cx =
-            Context { state, past: &past, types: &Anything, limits, actor, access: Default::default(), entropy: &|| 0 };
+        let cx = Context {
+            state,
+            past: &past,
+            types: &rules::Untyped,
+            limits,
+            actor,
+            access: Default::default(),
+            entropy: &|| 0,
+        };
         for event in rules::decide(cx, &command)?.events {
             let envelope = json!({"seq": self.state.head_seq + 1, "id": EventId::generate(0), "ts": "", "workspace_id": "w", "actor": actor, "event": event});
             self.state.apply(&serde_json::from_value::<Envelope>(envelope).unwrap()).unwrap();

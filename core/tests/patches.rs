@@ -51,6 +51,22 @@ fn copies_that_double_the_data_are_refused_before_it_is_built() {
 }
 
 #[test]
+fn many_steps_that_each_go_through_large_data_are_refused() {
+    let limits = Limits { max_bytes: 8000, ..Limits::default() };
+    let apply = |data: Value, patch: Value| {
+        serde_json::from_value::<Patch>(patch).unwrap().apply(&Data::new(data).unwrap(), &limits)
+    };
+    let edits = |count| json!({"kind": "text_edits", "edits": vec![json!({"old": "b", "new": "b"}); count]});
+    let text = json!({"text": "a".repeat(7000) + "b"});
+    assert!(apply(text.clone(), edits(200)).is_ok());
+    refused(apply(text, edits(400)), "too many steps");
+
+    let ops = |path| json!({"kind": "json_patch", "ops": vec![json!({"op": "add", "path": path, "value": 0}); 400]});
+    assert!(apply(json!({"a": vec![0; 600]}), ops("/a/-")).is_ok());
+    refused(apply(json!({"a": vec![0; 600]}), ops("/a/0")), "too many steps");
+}
+
+#[test]
 fn a_patch_cannot_nest_data_past_the_depth_limit() {
     let nest = |depth: usize| {
         (1..depth).map(|n| json!({"op": "add", "path": "/a".repeat(n), "value": {}})).collect::<Vec<_>>()

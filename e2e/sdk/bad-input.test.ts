@@ -43,12 +43,20 @@ test.each([
   ["an unknown command", (ws) => ws.send({ type: "launch" }), { code: "invalid", attempted: { type: "command" } }],
   ["a bad id", (ws) => ws.createThread({ id: ".." }), { code: "invalid" }],
   ["an unknown kind", (ws) => ws.create("poem", {}), { attempted: { command: { kind: "poem" } } }],
+  ["too much presence", async (ws) => ws.setPresence("é".repeat(2500)), { code: "invalid" }],
   ["presence that is not JSON", async (ws) => ws.setPresence("\ud83d"), { code: "invalid" }],
 ])("%s fails, and the client goes on", async (_, call, error) => {
   const ws = await online(await rig.workspace({ doc: "" }));
   expect(await failureOf(call(ws))).toMatchObject(error);
   expect(await append(ws, "doc", "!")).toMatchObject({ version: 2 });
   expect(ws.artifacts()).toHaveLength(1);
+});
+
+test("a look at a thread with no id finds nothing, before the start and after it", async () => {
+  const ws = open(await rig.workspace());
+  expect(ws.thread(undefined)).toBeUndefined();
+  await reach(ws, "online");
+  expect(ws.thread(null)).toBeUndefined();
 });
 
 test("an edit made inside another's function is not overwritten by it", async () => {
@@ -68,6 +76,7 @@ test.each([
   { workspace: "" },
   { token: undefined },
   { outboxLimit: 0 },
+  { threads: "main" },
 ])("connect throws for %j", (bad) => {
   const options = { url: rig.server.url, workspace: "w", token: "t", ...bad };
   expect(() => connect(options)).toThrow(Object.keys(bad)[0]);

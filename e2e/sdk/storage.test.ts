@@ -57,6 +57,23 @@ test("one user's work is not sent as another who is given the same `user`", asyn
   expect([ws.status.error.code, await storedText(direct, "doc")]).toEqual(["user_changed", "a"]);
 });
 
+test("another tenant's copy under the same `user` is dropped, and the client goes on", async () => {
+  const [alice, storage] = [await rig.workspace({ doc: "Acme's" }), sdk.memoryStorage()];
+  await (await online(alice, { storage, user: "alice" })).close();
+  const ws = await online(await alice.as("alice", { tenant: "globex" }), { storage, user: "alice" });
+  expect([ws.status.me.tenant, ws.artifacts()]).toEqual(["globex", []]);
+});
+
+test("a save straight after connecting holds the calls made so far", async () => {
+  const [direct, proxy, storage] = [await rig.workspace(), await rig.proxy(), sdk.memoryStorage()];
+  proxy.refuse();
+  const ws = open(direct.at(proxy.url), { storage });
+  ws.onError(() => {});
+  ws.createThread({ id: "t" });
+  await ws.save();
+  expect((await storage.keys("")).filter((key) => key.includes("/outbox/"))).toHaveLength(1);
+});
+
 test("a restored command that is refused goes to the error listener", async () => {
   const { direct, alice, proxy, storage } = await leftBehind();
   await direct.do("archive_artifact", { artifact_id: "doc", base_version: 1 });

@@ -73,7 +73,9 @@ async fn start() -> Rig {
     let user = Actor::User { id: "user".parse().expect("an id"), name: None };
     let tokens = Tokens::default().fixed("user", Caller::new("tenant".parse().expect("an id"), user, ["*"]));
     let agent = RemoteAgent::new(ModelSettings { base_url, ..ModelSettings::new("ag-ui", "") }).expect("an agent");
-    let folder = tempfile::tempdir().expect("a folder");
+    // A static is never dropped, so the folder goes where `cargo clean` finds it.
+    let folder =
+        std::env::current_exe().and_then(|own| tempfile::tempdir_in(own.with_file_name(""))).expect("a folder");
     let server = Server::builder(tokens, Types::built_in())
         .agent(AgentSetup::new(agent))
         .limits(Limits { commands_per_second: 1_000_000.try_into().expect("not zero"), ..Limits::default() })

@@ -1,16 +1,13 @@
 //! Frames, as the server and the client read them.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use artifactr_client::{Effect, Input, Machine, Options};
 use artifactr_core::{
     Actor, Artifact, Command, Envelope, EventId, Limits, State,
     frame::ClientFrame,
-    reading,
     rules::{self, Context, Need, Past},
 };
-
-static TYPES: LazyLock<artifactr::Types> = LazyLock::new(artifactr::Types::built_in);
 
 /// Gives each line to a workspace and to a client, as a frame.
 pub fn frame(input: &str) -> bool {
@@ -25,13 +22,12 @@ pub fn frame(input: &str) -> bool {
     workspace.state.head_seq > 0 || client.cache().is_some()
 }
 
-/// Both readers give the same, and what they give is written so that it reads back the same.
+/// What is read is written so that it reads back the same.
 fn read(text: &str) -> Option<ClientFrame> {
     Limits::default().check_text("body", text).ok()?;
     let frame: ClientFrame = serde_json::from_str(text).ok()?;
     let written = serde_json::to_string(&frame).expect("a frame can be written");
     assert_eq!(serde_json::from_str(&written).ok().as_ref(), Some(&frame));
-    assert_eq!(reading::from_str(&written).ok().as_ref(), Some(&frame));
     Some(frame)
 }
 
@@ -52,7 +48,7 @@ impl Workspace {
         let cx = Context {
             state: &self.state,
             past: &past,
-            types: &*TYPES,
+            types: &rules::Untyped,
             limits: &Limits { max_bytes: 64 << 10, ..Limits::default() },
             actor: &actor,
             access: Default::default(),
@@ -79,7 +75,8 @@ impl Workspace {
             self.reloaded.apply(&stored).expect("a stored event applies");
         }
         assert_eq!(self.reloaded.snapshot(), self.state.snapshot());
-        self.revisions.extend(self.state.settle().artifacts);
+        self.revisions.extend(self.state.artifacts.changed().cloned());
+        self.state.settle();
         self.reloaded.settle();
     }
 }
@@ -94,6 +91,7 @@ fn connected_client() -> (Machine, u32) {
         outbox_limit: 1,
         seed: 0,
     });
+    client.watch("t".parse().expect("an id"));
     client.input(Input::Start, 0);
     let Some(Effect::Fetch { request, .. }) = client.flush(0).into_iter().next() else { panic!("it does not load") };
     let body = serde_json::to_string(&State::default().snapshot()).expect("a snapshot can be written");

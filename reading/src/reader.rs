@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, fmt::Write, mem};
 
-use crate::{Misread, Read, tree::Tree};
+use crate::{Misread, Read, tree::Tree, values::whole};
 
 /// Hands out the next value, and remembers the first thing that was not as expected.
 pub struct Reader<'a> {
@@ -173,7 +173,7 @@ impl<'a> Reader<'a> {
     /// Refuses the next value if it is a version of 0, or an empty text or list.
     pub fn at_least_one(&mut self) {
         let complaint = match self.peek() {
-            Tree::Number(number) if number.as_u64() == Some(0) => "versions start at 1",
+            Tree::Number(number) if whole(number) == Some(0) => "versions start at 1",
             Tree::Text(text) if text.is_empty() => "cannot be empty",
             Tree::Array(items) if items.is_empty() => "needs at least one item",
             _ => return,

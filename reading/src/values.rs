@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Number, Value};
 
 use crate::{
     Read, Reader,
@@ -21,11 +21,17 @@ impl Read for bool {
 
 fn count(reader: &mut Reader, most: u64) -> u64 {
     let found = reader.take();
-    let count = if let Tree::Number(number) = &found { number.as_u64().filter(|count| *count <= most) } else { None };
+    let count = if let Tree::Number(number) = &found { whole(number).filter(|count| *count <= most) } else { None };
     count.unwrap_or_else(|| {
         reader.expected(&format!("a whole number from 0 to {most}"), &found);
         0
     })
+}
+
+/// JSON Schema counts `2.0` as an integer, and some languages write it so.
+pub(crate) fn whole(number: &Number) -> Option<u64> {
+    let is_exact = |double: &f64| (0.0..=(1u64 << 53) as f64).contains(double) && *double as u64 as f64 == *double;
+    number.as_u64().or_else(|| number.as_f64().filter(is_exact).map(|double| double as u64))
 }
 
 macro_rules! counts {

@@ -41,6 +41,7 @@ export class Driver {
   private flushes = 0;
   private wakeTimer?: ReturnType<typeof setTimeout>;
   private unwatch?: () => void;
+  private booting?: Promise<void>;
   private closing?: Promise<void>;
 
   constructor(
@@ -68,12 +69,12 @@ export class Driver {
     if (this.phase === "running") this.input({ type: "start" });
     if (this.phase !== "idle") return;
     checkOptions(this.options);
-    void this.boot();
+    this.booting = this.boot();
   }
 
   /** A thread's items are mirrored from the first look at it. Nobody has seen them, so nobody is told. */
   watch(threadId: string): void {
-    if (this.history.watched.has(threadId)) return;
+    if (typeof threadId !== "string" || this.history.watched.has(threadId)) return;
     this.history.watch(threadId);
     for (const effect of this.guard((machine) => machine.watch(threadId)) ?? []) this.view.apply(effect);
   }
@@ -89,6 +90,7 @@ export class Driver {
   }
 
   async save(): Promise<void> {
+    await this.booting;
     await this.persistence?.save();
   }
 

@@ -35,7 +35,7 @@ export class History {
     if (!isOnline) return;
     const threads = [...this.wanted].filter((id) => this.view.hasOlder(id));
     this.wanted.clear();
-    for (const id of threads) this.load(id).catch(() => this.retry(id));
+    for (const id of threads) this.load(id).catch((error) => error?.rejection?.type !== "not_found" && this.retry(id));
   }
 
   private want(threadId: string): void {

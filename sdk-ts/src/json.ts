@@ -39,6 +39,11 @@ export function detach<T>(value: T): T {
   return JSON.parse(encode({ value })).value;
 }
 
+/** What is not JSON is left as it is, to fail where failures are reported. */
+export function detachIfJson<T>(value: T): T {
+  return faultIn({ value }) ? value : detach(value);
+}
+
 /** As in `Object` or `Date`. Unlike the prototype, it is the same for a value from another realm. */
 export function tagOf(value: unknown): string {
   return Object.prototype.toString.call(value).slice(8, -1);

@@ -1,4 +1,4 @@
-/** Sockets, streams and requests. It reports what happened, and decides nothing. */
+/** Sockets, streams and requests. It reports what happened, and gives up on what takes too long. */
 
 import { createParser } from "eventsource-parser";
 import { describe } from "./errors.js";
@@ -17,6 +17,7 @@ export interface NetworkEvents {
 /** How long a response may take to start, besides the time that its request's body needs on a slow link. */
 const RESPOND_WITHIN_MS = 20_000;
 const SLOWEST_BYTES_PER_MS = 10;
+const FINISH_WITHIN_MS = 60_000;
 
 export class Network {
   private readonly open = new Map<number, AbortController>();
@@ -112,7 +113,8 @@ export class Network {
   private async fetch({ path, body }: Of<"fetch">, abort: AbortController): Promise<[number, string]> {
     // A command goes with the token that the stream's welcome vouched for. A newer one may be another user's.
     const response = await this.request(path, body, body ? this.streamToken : await this.events.token(), abort);
-    return [response.status, await response.text()];
+    const timer = setTimeout(() => abort.abort(new Error("the response stalled")), FINISH_WITHIN_MS);
+    return [response.status, await response.text().finally(() => clearTimeout(timer))];
   }
 
   private request(path: string, body: string | null, token: string, abort: AbortController): Promise<Response> {

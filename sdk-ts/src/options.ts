@@ -43,9 +43,11 @@ export function serverUrl(url: string): string {
   throw invalid(`\`url\` must be an http or https URL, such as http://127.0.0.1:7400, not ${JSON.stringify(url)}`);
 }
 
-export function checkOptions({ url, workspace, token, outboxLimit = DEFAULT_OUTBOX_LIMIT }: ConnectOptions): void {
+export function checkOptions(options: ConnectOptions): void {
+  const { url, workspace, token, threads, outboxLimit = DEFAULT_OUTBOX_LIMIT } = options;
   serverUrl(url);
   if (typeof workspace !== "string" || /^\.{0,2}$|\p{Cs}/u.test(workspace)) throw invalid("`workspace` must be an id");
   if (typeof token !== "string" && typeof token !== "function") throw invalid("`token` must be a string or a function");
+  if (threads && !Array.isArray(threads)) throw invalid("`threads` must be a list of ids");
   if (!Number.isInteger(outboxLimit) || outboxLimit < 1) throw invalid("`outboxLimit` must be a positive integer");
 }

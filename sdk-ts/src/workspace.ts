@@ -5,11 +5,13 @@ import { Driver } from "./driver.js";
 import { ArtifactrError, describe, failure, invalid, notFound } from "./errors.js";
 import type * as wire from "./generated/wire.js";
 import { newId } from "./ids.js";
-import { detach } from "./json.js";
+import { detach, detachIfJson } from "./json.js";
 import type { ConnectOptions } from "./options.js";
 import type { Platform } from "./platform.js";
 import type { Artifact, Creation, DefaultKinds, KindOf, Status, ThreadView } from "./types.js";
 import type { ShownArtifact } from "./view.js";
+
+const MAX_PRESENCE_BYTES = 4096;
 
 export interface InThread {
   /** The thread that the change is made from. */
@@ -106,14 +108,9 @@ export class Workspace<Kinds = DefaultKinds> {
 
   /** Sends any command, through the outbox. */
   send(command: wire.Command): Promise<wire.Outcome> {
-    try {
-      // Its turn may come later, when the caller has put the same objects to another use.
-      const detached = detach(command);
-      return this.command(() => detached);
-    } catch {
-      // It fails again in its turn, which reports it as any other failure.
-      return this.command(() => command);
-    }
+    // Its turn may come later, when the caller has put the same objects to another use.
+    const detached = detachIfJson(command);
+    return this.command(() => detached);
   }
 
   create<Kind extends KindOf<Kinds>>(
@@ -168,7 +165,7 @@ export class Workspace<Kinds = DefaultKinds> {
       type: "respond_to_proposal",
       proposal_id: proposalId,
       decision: "accept",
-      changes,
+      changes: detachIfJson(changes),
       reason,
     } as const;
     return this.command(() => ({ ...fields, base_version: needsView ? seenVersion() : baseVersion }), {
@@ -216,7 +213,11 @@ export class Workspace<Kinds = DefaultKinds> {
   /** Shows `data` to the peers, now and after each reconnection. */
   setPresence(data: wire.JsonValue): void {
     try {
-      this.driver.setPresence(detach(data) ?? null);
+      const shown = detach(data) ?? null;
+      if (new TextEncoder().encode(JSON.stringify(shown)).length > MAX_PRESENCE_BYTES) {
+        throw new Error(`presence is over the limit of ${MAX_PRESENCE_BYTES} bytes`);
+      }
+      this.driver.setPresence(shown);
     } catch (error) {
       throw invalid(describe(error));
     }

@@ -46,7 +46,9 @@ impl Intake {
         }
         let share = &self.shares[self.spread.hash_one(tenant) as usize % SHARES];
         let share = share.clone().acquire_many_owned(weight.min(TENANT_SHARE) as u32).await.map_err(stopping)?;
-        Ok(Some(Box::new([share, self.values.clone().acquire_many_owned(values as u32).await.map_err(stopping)?])))
+        // The node's room is every tenant's, so what is large only as text does not queue for it.
+        let values = if VALUE_WEIGHT * values < LIGHT { 0 } else { values as u32 };
+        Ok(Some(Box::new([share, self.values.clone().acquire_many_owned(values).await.map_err(stopping)?])))
     }
 
     /// Admits a frame or body, and reads it. A large one is read off the async threads.
@@ -63,4 +65,27 @@ impl Intake {
 
 fn stopping<E>(_: E) -> Rejection {
     Rejection::Unavailable { message: "the server is stopping".into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn a_tenant_waits_for_its_own_large_bodies_and_holds_up_no_others_text() {
+        let intake = Intake::new(Limits::default());
+        let (values, text) = (format!("[{}1]", "1,".repeat(500_000)), format!("{:?}", "x".repeat(100_000)));
+        let admit = |tenant: &str, body: &str| intake.admit(tenant, body).now_or_never().map(Result::unwrap);
+        let held = admit("a", &values).unwrap();
+        assert!(admit("a", &text).is_none() && admit("a", "{}").is_some());
+
+        // Two tenants may happen to have one share, but not all of these.
+        let mut queued = ["b", "c"].map(|tenant| Box::pin(intake.admit(tenant, &values)));
+        assert!(queued.iter_mut().all(|waiting| waiting.now_or_never().is_none()));
+        assert!(["d", "e", "f", "g"].iter().any(|tenant| admit(tenant, &text).is_some()));
+        drop((held, queued));
+        assert!(admit("a", &text).is_some());
+    }
 }

@@ -11,20 +11,46 @@ use schemars::{
 };
 use serde_json::{Value, json};
 
-/// The schema of a tool's or a query's arguments, in the plain form that every MCP client and
-/// model provider takes: one object, with no references, unions or nulls.
+/// The schema of a tool's arguments, in the plain form that every MCP client and model provider takes.
 pub(crate) fn flat<T: JsonSchema>() -> Object {
+    flat_with::<T>(|schema| {
+        for keyword in ["minLength", "maxLength", "pattern"] {
+            schema.ensure_object().shift_remove(keyword);
+        }
+    })
+}
+
+/// The schema of a query's parameters, or of one in a path.
+pub(crate) fn in_url<T: JsonSchema>() -> Object {
+    flat_with::<T>(bound_integers)
+}
+
+/// One object, with no references, unions or nulls.
+fn flat_with<T: JsonSchema>(first: fn(&mut Schema)) -> Object {
     let settings = SchemaSettings::draft2020_12()
-        .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
-    let mut schema = settings.with_transform(RecursiveTransform(flatten)).into_generator().into_root_schema_for::<T>();
+        .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None))
+        .with_transform(RecursiveTransform(first))
+        .with_transform(RecursiveTransform(flatten));
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
     let object = schema.ensure_object();
-    object.entry("properties").or_insert_with(|| json!({}));
+    if object["type"] == "object" {
+        object.entry("properties").or_insert_with(|| json!({}));
+    }
     std::mem::take(object)
+}
+
+/// A `format` only hints at a range.
+fn bound_integers(schema: &mut Schema) {
+    match schema.get("format").and_then(Value::as_str) {
+        Some("uint32") => schema.insert("maximum".into(), u32::MAX.into()),
+        Some("uint64") => schema.insert("maximum".into(), u64::MAX.into()),
+        _ => None,
+    };
 }
 
 fn flatten(schema: &mut Schema) {
     let object = schema.ensure_object();
-    for keyword in ["title", "format", "additionalProperties", "default", "minLength", "maxLength"] {
+    for keyword in ["title", "format", "additionalProperties", "default"] {
         object.shift_remove(keyword);
     }
     if let Some(Value::Array(types)) = object.get("type") {
@@ -54,7 +80,8 @@ impl Definitions {
         let mut plain = ReplaceBoolSchemas::default();
         plain.skip_additional_properties = true;
         let settings = SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = path.into());
-        let generator = settings.with_transform(plain).into_generator();
+        let generator =
+            settings.with_transform(RecursiveTransform(bound_integers)).with_transform(plain).into_generator();
         Self { generator, prefix: format!("#{path}/") }
     }
 

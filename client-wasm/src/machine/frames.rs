@@ -12,6 +12,7 @@ use crate::{
     Effect, Handle, Identity, Millis, Place,
     entry::Entry,
     link::{Phase, problem_of, refusal_in},
+    replica::Replica,
 };
 
 impl Machine {
@@ -52,8 +53,14 @@ impl Machine {
     fn welcome(&mut self, connection: Handle, welcome: Welcome, now: Millis) {
         let me = Identity { tenant: welcome.tenant, actor: welcome.actor, access: welcome.access };
         if self.me.as_ref().is_some_and(|known| known.owner() != me.owner()) {
-            return self.stop_for_another_user();
+            if self.was_welcomed || !self.outbox.entries.is_empty() {
+                return self.stop_for_another_user();
+            }
+            // Only the cache is another's, and nothing is lost with that.
+            (self.replica, self.loaded, self.me) = (Replica::from_snapshot(Default::default(), None), false, None);
+            return self.start_over("storage held another user's copy of it", now);
         }
+        self.was_welcomed = true;
         self.outbox.claim(&me.owner());
         (self.me, self.limits, self.replica_changed) = (Some(me), welcome.limits, true);
         self.welcome_head = (welcome.head_seq, welcome.head_event_id);

@@ -32,6 +32,8 @@ pub struct Machine {
     outbox: Outbox,
     view: View,
     me: Option<Identity>,
+    /// Whether `me` is the server's word, and not only the cache's.
+    was_welcomed: bool,
     limits: Limits,
     /// The head that the server named in its welcome.
     welcome_head: (u64, Option<artifactr_core::EventId>),
@@ -68,6 +70,7 @@ impl Machine {
             outbox: Outbox::default(),
             view: View::default(),
             me: None,
+            was_welcomed: false,
             limits: Limits::default(),
             welcome_head: (0, None),
             last_id: 0,

@@ -3,11 +3,10 @@
 use std::{cell::Cell, collections::HashMap, sync::Arc};
 
 use artifactr_core::{
-    Actor, Command, CommandId, CommandResult, Data, Envelope, Event, EventId, Limits, Rejection, State,
-    command::TargetKind,
-    rules::{self, Context, Need, Past, WritePolicy},
+    Actor, Command, CommandId, CommandResult, Data, Envelope, Event, EventId, Limits, State,
+    rules::{self, Context, Need, Past},
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
 #[derive(Default)]
 pub struct Server {
@@ -18,22 +17,6 @@ pub struct Server {
     results: HashMap<(String, CommandId), (usize, CommandResult)>,
     revisions: HashMap<(String, u64), Data>,
     ids: Cell<u128>,
-}
-
-struct Anything;
-
-impl rules::Types for Anything {
-    fn write_policy(&self, _: &str) -> Result<WritePolicy, Rejection> {
-        Ok(WritePolicy::Direct)
-    }
-
-    fn conform_artifact(&self, _: &str, _: &mut Value) -> Result<bool, Rejection> {
-        Ok(false)
-    }
-
-    fn conform_feedback(&self, _: &str, _: TargetKind, _: &mut Value) -> Result<(), Rejection> {
-        Ok(())
-    }
 }
 
 const SET_UP_EVENTS: usize = 3;
@@ -82,7 +65,7 @@ impl Server {
         let cx = Context {
             state: &self.state,
             past: &past,
-            types: &Anything,
+            types: &rules::Untyped,
             limits: &Limits::default(),
             actor,
             access: Default::default(),
@@ -110,9 +93,10 @@ impl Server {
 
     fn append(&mut self, envelope: Envelope) {
         self.state.apply(&envelope).unwrap();
-        for artifact in self.state.settle().artifacts {
+        for artifact in self.state.artifacts.changed() {
             self.revisions.insert((artifact.id.to_string(), artifact.version), artifact.data.clone());
         }
+        self.state.settle();
         self.log.push(envelope);
     }
 

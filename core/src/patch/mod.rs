@@ -9,6 +9,13 @@ use serde_json::Value;
 pub(crate) use self::text::find_anchor;
 use crate::{Data, Limits, Object, Rejection, json::excerpt};
 
+/// How many times a patch may go through the largest data. Every client replays it, so its steps alone are no bound.
+const MAX_PASSES: usize = 256;
+
+fn too_much_work() -> Rejection {
+    Rejection::invalid("patch", "has too many steps for data this large; split it, or replace the part whole")
+}
+
 /// A change to an artifact's data.
 #[apply(wire)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -56,7 +63,7 @@ impl Patch {
     pub fn apply_in_place(&self, value: &mut Value, limits: Option<&Limits>) -> Result<(), Rejection> {
         match self {
             Self::JsonPatch { ops } => ops::apply(value, ops, limits),
-            Self::TextEdits { field, edits } => text::apply(value, field, edits),
+            Self::TextEdits { field, edits } => text::apply(value, field, edits, limits),
         }
     }
 

@@ -2,15 +2,15 @@
 
 use json_patch::{
     AddOperation, CopyOperation, MoveOperation, PatchOperation, RemoveOperation, ReplaceOperation, TestOperation,
-    jsonptr::PointerBuf,
+    jsonptr::{Pointer, PointerBuf},
 };
 use serde_json::Value;
 
-use super::member;
+use super::{MAX_PASSES, member, too_much_work};
 use crate::{Limits, Object, Rejection, json::measure};
 
 pub(super) fn apply(value: &mut Value, ops: &[Object], limits: Option<&Limits>) -> Result<(), Rejection> {
-    let mut copied = (0, 0);
+    let (mut copied, mut shifted) = ((0, 0), 0usize);
     for (index, raw) in ops.iter().enumerate() {
         let failed = |why: &dyn std::fmt::Display| {
             let (op, path) = (member(raw, "op"), member(raw, "path"));
@@ -19,6 +19,10 @@ pub(super) fn apply(value: &mut Value, ops: &[Object], limits: Option<&Limits>) 
         let op = read(raw).map_err(|error| failed(&error))?;
         if let Some(limits) = limits {
             check_growth(value, &op, limits, &mut copied)?;
+            shifted = shifted.saturating_add(shifts(value, &op));
+            if shifted / MAX_PASSES > limits.max_values() {
+                return Err(too_much_work());
+            }
         }
         json_patch::patch_unsafe(value, &[op]).map_err(|error| failed(&error.kind))?;
     }
@@ -40,6 +44,19 @@ fn read(raw: &Object) -> Result<PatchOperation, String> {
         "test" => PatchOperation::Test(TestOperation { path, value: value()? }),
         _ => return Err("`op` must be add, remove, replace, move, copy or test".into()),
     })
+}
+
+/// How many items of lists an operation moves along.
+fn shifts(value: &Value, op: &PatchOperation) -> usize {
+    let after = |path: &Pointer| {
+        let (parent, index) = path.split_back()?;
+        parent.resolve(value).ok()?.as_array()?.len().checked_sub(index.encoded().parse().ok()?)
+    };
+    match op {
+        PatchOperation::Replace(_) | PatchOperation::Test(_) => 0,
+        PatchOperation::Move(to) => after(&to.from).unwrap_or(0) + after(&to.path).unwrap_or(0),
+        _ => after(op.path()).unwrap_or(0),
+    }
 }
 
 /// Refuses an operation before it is applied. Only `copy` makes data that the patch does not

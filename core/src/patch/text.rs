@@ -3,12 +3,22 @@
 use memchr::memmem::Finder;
 use serde_json::Value;
 
-use crate::{Rejection, TextEdit, json::excerpt};
+use super::{MAX_PASSES, too_much_work};
+use crate::{Limits, Rejection, TextEdit, json::excerpt};
 
-pub(super) fn apply(value: &mut Value, field: &str, edits: &[TextEdit]) -> Result<(), Rejection> {
+pub(super) fn apply(
+    value: &mut Value,
+    field: &str,
+    edits: &[TextEdit],
+    limits: Option<&Limits>,
+) -> Result<(), Rejection> {
     let Some(Value::String(text)) = value.get_mut(field) else {
         return Err(Rejection::patch_failed(format!("the data has no text field `{field}`")));
     };
+    let most_bytes = text.len() + edits.iter().map(|edit| edit.new.len()).sum::<usize>();
+    if limits.is_some_and(|limits| most_bytes.saturating_mul(edits.len()) / MAX_PASSES > limits.max_bytes) {
+        return Err(too_much_work());
+    }
     for (index, TextEdit { old, new }) in edits.iter().enumerate() {
         let at = find_anchor(text, old).map_err(|why| {
             Rejection::patch_failed(format!("edit {index} of `{field}`: `old` (\"{}\") {why}", excerpt(old, 80)))

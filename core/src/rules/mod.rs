@@ -39,6 +39,23 @@ pub trait Types {
     fn conform_feedback(&self, feedback_type: &str, target: TargetKind, value: &mut Value) -> Result<(), Rejection>;
 }
 
+/// The types of an application that has none: it takes any kind and any data, as they come.
+pub struct Untyped;
+
+impl Types for Untyped {
+    fn write_policy(&self, _: &str) -> Result<WritePolicy, Rejection> {
+        Ok(WritePolicy::Direct)
+    }
+
+    fn conform_artifact(&self, _: &str, _: &mut Value) -> Result<bool, Rejection> {
+        Ok(false)
+    }
+
+    fn conform_feedback(&self, _: &str, _: TargetKind, _: &mut Value) -> Result<(), Rejection> {
+        Ok(())
+    }
+}
+
 /// Whether agents' changes to a kind of artifact apply at once or become proposals.
 #[apply(word)]
 #[derive(Default)]

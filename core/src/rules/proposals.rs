@@ -62,6 +62,14 @@ pub(super) fn respond(cx: Context, respond: &RespondToProposal) -> Result<Decisi
         Verdict::Accept => Some(accepted(cx, proposal, respond.changes.as_ref(), respond.base_version)?),
         Verdict::Reject => None,
     };
+    let is_own_work = respond.changes.is_some() || proposal.proposed_by.acts_as(cx.actor);
+    if let Some(effect) = effect.as_ref().filter(|_| is_own_work && cx.actor.is_agent())
+        && artifacts::needs_review(cx, &effect.kind, proposal.thread_id.as_ref())?
+    {
+        return Err(Rejection::forbidden(
+            "an agent's own changes here need a person's review, so it cannot add `changes`, or accept what was proposed for it",
+        ));
+    }
     resolve(cx, proposal, effect, respond.changes.clone(), respond.reason.clone(), false)
 }
 

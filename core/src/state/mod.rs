@@ -23,15 +23,6 @@ pub struct State {
     settled_head: (u64, Option<EventId>),
 }
 
-/// The entities that some events changed, as those events left them.
-#[derive(Debug, Default)]
-pub struct Changes {
-    pub artifacts: Vec<Arc<Artifact>>,
-    pub threads: Vec<Arc<Thread>>,
-    pub proposals: Vec<Arc<Proposal>>,
-    pub runs: Vec<Arc<Run>>,
-}
-
 macro_rules! keyed_by_id {
     ($($entity:ty),*) => {$(
         impl Keyed for $entity {
@@ -45,15 +36,13 @@ macro_rules! keyed_by_id {
 keyed_by_id!(Artifact, Thread, Proposal, Run);
 
 impl State {
-    /// Keeps the events applied since the last call, and says what they changed.
-    pub fn settle(&mut self) -> Changes {
+    /// Keeps the events applied since the last call.
+    pub fn settle(&mut self) {
         self.settled_head = (self.head_seq, self.head_event_id.clone());
-        Changes {
-            artifacts: self.artifacts.settle(),
-            threads: self.threads.settle(),
-            proposals: self.proposals.settle_keeping(|proposal| proposal.status == ProposalStatus::Pending),
-            runs: self.runs.settle_keeping(|run| run.status.is_active()),
-        }
+        self.artifacts.settle();
+        self.threads.settle();
+        self.proposals.settle_keeping(|proposal| proposal.status == ProposalStatus::Pending);
+        self.runs.settle_keeping(|run| run.status.is_active());
     }
 
     /// Undoes the events applied since the last [`settle`](Self::settle).

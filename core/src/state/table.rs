@@ -92,23 +92,21 @@ impl<V: Keyed> Table<V> {
         self.changed.iter().map(|at| &self.rows[*at].now)
     }
 
-    /// Keeps the changes and returns the changed entities.
-    pub fn settle(&mut self) -> Vec<Arc<V>> {
-        let mut changed = Vec::new();
-        for at in std::mem::take(&mut self.changed) {
+    /// Keeps the changes.
+    pub fn settle(&mut self) {
+        while let Some(at) = self.changed.pop() {
             let row = &mut self.rows[at];
-            changed.push(row.settled.insert(row.now.clone()).clone());
+            row.settled = Some(row.now.clone());
         }
-        changed
     }
 
     /// As [`settle`](Self::settle), and the entities that fail `stays` leave the table.
-    pub fn settle_keeping(&mut self, stays: fn(&V) -> bool) -> Vec<Arc<V>> {
-        let changed = self.settle();
-        if !changed.iter().all(|value| stays(value)) {
+    pub fn settle_keeping(&mut self, stays: fn(&V) -> bool) {
+        let all_stay = self.changed().all(|value| stays(value));
+        self.settle();
+        if !all_stay {
             self.rows.retain(|_, row| stays(&row.now));
         }
-        changed
     }
 
     /// Undoes every change since the last [`settle`](Self::settle).

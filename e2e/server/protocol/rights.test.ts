@@ -74,6 +74,17 @@ describe.for(Object.entries(SURFACES))("over %s", ([, send]) => {
     expect((await send(agent, restore)).rejection.type).toBe("forbidden");
   });
 
+  test("an agent cannot put changes of its own into a guarded kind by accepting with them", async () => {
+    const alice = await Client.open(server.url);
+    const agent = await alice.as("bot", { kind: "external_agent" });
+    const change = { type: "create_artifact", kind: "plan", data: {} };
+    const { proposal_id } = await alice.do("propose_change", { change });
+    const accept = { type: "respond_to_proposal", proposal_id, decision: "accept" };
+    const changes = { kind: "json_patch", ops: [{ op: "add", path: "/tasks", value: { a: { title: "Mine" } } }] };
+    expect((await send(agent, { ...accept, changes })).rejection.type).toBe("forbidden");
+    expect((await send(agent, accept)).outcome.type).toBe("resolved");
+  });
+
   test("an evaluator can give feedback and do nothing else", async () => {
     const alice = await Client.open(server.url);
     const judge = await alice.as("judge", { kind: "evaluator", version: "2" });

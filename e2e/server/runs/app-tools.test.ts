@@ -1,4 +1,8 @@
-import { beforeEach, expect, test } from "vitest";
+import { once } from "node:events";
+import { createServer, type RequestListener } from "node:http";
+import type { AddressInfo } from "node:net";
+import { json } from "node:stream/consumers";
+import { beforeEach, expect, onTestFinished, test } from "vitest";
 import { call } from "../../support/model.ts";
 import { TOOL_TOKEN } from "../../support/tool-server.ts";
 import { refund, useRig } from "./rig.ts";
@@ -93,4 +97,46 @@ test("a server that is down at start-up stops nothing, and its tools appear once
   expect(chat.requests[0].tools).not.toContain("shop__stock");
   const offered = () => chat.turn().then(() => chat.requests.at(-1)?.tools);
   await expect.poll(offered, { interval: 500, timeout: 60_000 }).toContain("shop__stock");
+});
+
+/** The agent's tools, when its one tool server is `answer`. */
+async function toolsOf(answer: RequestListener, path = "/mcp") {
+  const http = createServer(answer).listen(0, "127.0.0.1");
+  await once(http, "listening");
+  onTestFinished(() => http.close().closeAllConnections());
+  const url = `http://127.0.0.1:${(http.address() as AddressInfo).port}${path}`;
+  await rig.restart({ config: `${rig.model.config()}[[agent.mcp]]\nname = "odd"\nurl = "${url}"` });
+  const chat = await rig.chat();
+  await chat.turn();
+  return chat.requests[0].tools.filter((name) => name.startsWith("odd"));
+}
+
+test("a tool whose schema is a union is left out", async () => {
+  const tools = [
+    { name: "plain", inputSchema: { type: "object" } },
+    { name: "union", inputSchema: { type: "object", oneOf: [] } },
+  ];
+  const initialize = { protocolVersion: "2025-11-25", capabilities: {}, serverInfo: { name: "odd", version: "1" } };
+  const answer: RequestListener = async (request, response) => {
+    if (request.method !== "POST") return response.writeHead(405).end();
+    const { id, method } = await json(request);
+    if (id === undefined) return response.writeHead(202).end();
+    const result = { initialize, "tools/list": { tools } }[method];
+    const reply = { jsonrpc: "2.0", id, ...(result ? { result } : { error: { code: -32601, message: "unknown" } }) };
+    response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify(reply));
+  };
+  expect(await toolsOf(answer)).toEqual(["odd__plain"]);
+});
+
+test("a redirect to another server is not followed", async () => {
+  const location = `${rig.model.url}/chat/completions`;
+  const before = rig.model.requests.length;
+  expect(await toolsOf((_, response) => response.writeHead(307, { location }).end())).toEqual([]);
+  expect(rig.server.output).toMatch(/cannot list.*307/);
+  expect(rig.model.requests).toHaveLength(before + 1);
+});
+
+test("a secret in a tool server's URL is not logged", async () => {
+  expect(await toolsOf((_, response) => response.destroy(), "?key=hunter2")).toEqual([]);
+  expect(rig.server.output).not.toContain("hunter2");
 });

@@ -187,6 +187,13 @@ describe("a model in OpenAI's format", () => {
     expect(chat.requests[0].body).not.toHaveProperty("reasoning_effort");
   });
 
+  test("has its prompt cached if it is one of OpenAI's", async () => {
+    await use("gpt-5.6");
+    const chat = await rig.chat();
+    await chat.turn();
+    expect(chat.requests[0].body).toMatchObject({ prompt_cache_options: { mode: "implicit" } });
+  });
+
   test("gets no person's message straight after a result if it is Mistral's", async () => {
     await use("devstral-small");
     const chat = await rig.chat([call("list_artifacts"), { status: 400 }]);

@@ -17,8 +17,6 @@ BEYOND_THE_DOCUMENT = [
     r"\S+: an id can be at most 256 bytes long",
     # This limit holds at any depth of any body, in unknown fields too.
     r"body: the integer \S+ does not fit 64 bits",
-    # JSON Schema cannot tell 2.0 from 2.
-    r"\S+: invalid type: floating point `\d+(\.0|(\.\d+)?e\+?\d+)`, expected u(32|64)",
     # A `pattern` would need lookahead for this, which many code generators lack.
     r"\S+: an id cannot be `\.` or `\.\.`",
 ]

@@ -43,7 +43,9 @@ export function Refusals({ open }: { open: Open }) {
   );
 
   // Refused text exists only on this page, so the browser asks before leaving it.
-  const holdsText = refusals.some(({ attempted }) => attempted?.type === "edit");
+  const holdsText = refusals.some(
+    ({ attempted }) => attempted?.type === "edit" || attempted?.command.type === "post_message",
+  );
   useEffect(() => {
     if (!holdsText) return;
     const ask = (event: Event) => event.preventDefault();

@@ -1823,12 +1823,22 @@ export interface components {
         AgUiRequest: {
             threadId: string;
             runId: string;
+            messages?: {
+                id: string;
+                role: string;
+                content?: unknown;
+            }[];
         } & {
             [key: string]: unknown;
         };
         /** @description What `useChat` sends. */
         ChatRequest: {
             id: string;
+            messages?: {
+                id: string;
+                role: string;
+                parts: unknown[];
+            }[];
         } & {
             [key: string]: unknown;
         };
@@ -2081,7 +2091,7 @@ export interface operations {
             };
             cookie?: never;
         };
-        requestBody?: {
+        requestBody: {
             content: {
                 "application/json": components["schemas"]["AgUiRequest"];
             };
@@ -2465,7 +2475,7 @@ export interface operations {
             };
             cookie?: never;
         };
-        requestBody?: {
+        requestBody: {
             content: {
                 "application/json": components["schemas"]["ChatRequest"];
             };
@@ -2715,7 +2725,7 @@ export interface operations {
             };
             cookie?: never;
         };
-        requestBody?: {
+        requestBody: {
             content: {
                 "application/json": components["schemas"]["CommandRequest"];
             };

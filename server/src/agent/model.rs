@@ -115,13 +115,17 @@ impl ModelAgent {
                 ReasoningEffort::from_keyword(effort).context("agent.reasoning_effort must be low, medium or high")?,
             );
         } else if ReasoningEffort::from_model_name(&settings.model).0.is_some()
-            && !matches!(adapter, AdapterKind::Anthropic | AdapterKind::Gemini)
+            && !["anthropic", "gemini", "vertex", "bedrock", "ollama"]
+                .iter()
+                .any(|own| adapter.as_lower_str().starts_with(own))
         {
-            // The library would cut `qwen3-max` into a model and an effort. A budget stops that, and is not sent.
+            // The library would cut `qwen3-max` into a model and an effort. A budget stops that, and OpenAI's format does not send it.
             options.reasoning_effort = Some(ReasoningEffort::Budget(0));
         }
         // Without a key, the library turns off OpenAI's prompt cache.
-        if adapter == AdapterKind::OpenAI && settings.base_url.is_none() {
+        if matches!(adapter, AdapterKind::OpenAI | AdapterKind::OpenAIResp)
+            && (settings.base_url.is_none() || settings.model.starts_with("gpt-"))
+        {
             options.prompt_cache_key = Some("artifactr".into());
         }
         Ok(Self { client: Client::new()?, adapter, options, settings })
@@ -260,7 +264,8 @@ impl Agent for ModelAgent {
                     let half = history.iter().map(Message::bytes).sum::<usize>() / 2;
                     (history, halvings) = (fit(history, half.max(2048)), halvings + 1);
                 }
-                Err(setback) if refuses_thinking(&setback.failure) && forget_thinking(&mut history) => {}
+                Err(setback)
+                    if output.is_empty() && refuses_thinking(&setback.failure) && forget_thinking(&mut history) => {}
                 Err(setback) => retries.after(setback, output.is_empty()).await?,
             }
         }

@@ -126,8 +126,12 @@ impl Source {
             match tokio::time::timeout(LIST_WITHIN, self.list()).await.unwrap_or_else(|late| Err(late.into())) {
                 Ok(listed) => (*tools, *expires) = (listed, Instant::now() + LIST_FOR),
                 Err(error) => {
-                    // The URL may hold a secret.
-                    let cause = format!("{error:#}").replace(&self.server.url, "its url");
+                    // A URL may hold a secret.
+                    let cause = format!("{error:#}")
+                        .split(' ')
+                        .filter(|word| !word.contains("://"))
+                        .collect::<Vec<_>>()
+                        .join(" ");
                     tracing::warn!(server = self.server.name, cause, "cannot list an MCP server's tools");
                     *expires = Instant::now() + DOWN_FOR;
                 }

@@ -1,9 +1,9 @@
 //! The OpenAPI document: utoipa's paths, over the same JSON Schemas that describe the protocol.
 
-use std::sync::LazyLock;
+use std::{num::NonZeroU64, sync::LazyLock};
 
 use artifactr_core::{
-    Artifact, Envelope, Proposal, ProposalPreview, Revision, Run, Snapshot, Thread, WorkspaceId,
+    Artifact, Envelope, Proposal, ProposalPreview, Revision, Run, Snapshot, Thread, ThreadId, WorkspaceId,
     frame::{ClientFrame, ServerFrame},
 };
 use axum::response::Response;
@@ -72,13 +72,27 @@ fn schemas() -> artifactr_core::Object {
     request["required"] = json!(["command_id", "command"]);
     request["properties"].as_object_mut().map(|properties| properties.shift_remove("type"));
     schemas.insert("CommandRequest".into(), request);
-    for (name, description, ids) in [
-        ("AgUiRequest", "AG-UI's RunAgentInput.", &["threadId", "runId"][..]),
-        ("ChatRequest", "What `useChat` sends.", &["id"]),
+    let (id, text) = (schema::in_url::<ThreadId>(), json!({"type": "string"}));
+    let messages = |body: &str, of_body: Value| {
+        let properties = json!({"id": text, "role": text, body: of_body});
+        let required = if body == "parts" { &["id", "role", "parts"][..] } else { &["id", "role"] };
+        json!({"type": "array", "items": {"type": "object", "required": required, "properties": properties}})
+    };
+    for (name, description, required, properties) in [
+        (
+            "AgUiRequest",
+            "AG-UI's RunAgentInput.",
+            &["threadId", "runId"][..],
+            json!({"threadId": id, "runId": text, "messages": messages("content", json!({}))}),
+        ),
+        (
+            "ChatRequest",
+            "What `useChat` sends.",
+            &["id"],
+            json!({"id": id, "messages": messages("parts", json!({"type": "array", "items": {}}))}),
+        ),
     ] {
-        let properties: artifactr_core::Object =
-            ids.iter().map(|id| ((*id).into(), json!({"type": "string", "minLength": 1}))).collect();
-        schemas.insert(name.into(), json!({"description": description, "type": "object", "required": ids, "properties": properties, "additionalProperties": true}));
+        schemas.insert(name.into(), json!({"description": description, "type": "object", "required": required, "properties": properties, "additionalProperties": true}));
     }
     schemas
 }
@@ -86,14 +100,21 @@ fn schemas() -> artifactr_core::Object {
 /// Adds what follows from a route's path, and the refusals that all routes share.
 fn complete(path: &str, method: &str, operation: &mut Value) {
     let in_path = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}')).map(|name| {
-        let schema = if name == "version" {
-            json!({"type": "integer", "minimum": 1})
-        } else {
-            json!({"type": "string", "minLength": 1})
-        };
+        let schema = if name == "version" { schema::in_url::<NonZeroU64>() } else { schema::in_url::<ThreadId>() };
         json!({"name": name, "in": "path", "required": true, "schema": schema})
     });
     operation["parameters"] = in_path.chain(operation["parameters"].as_array().cloned().unwrap_or_default()).collect();
+
+    if method == "post" {
+        operation["requestBody"]["required"] = true.into();
+    }
+    // An empty value counts as none.
+    let parameters = operation["parameters"].as_array_mut().into_iter().flatten();
+    for parameter in
+        parameters.filter(|parameter| parameter["in"] == "query" && parameter["schema"]["type"] != "boolean")
+    {
+        parameter["allowEmptyValue"] = true.into();
+    }
 
     let is_probe = !path.starts_with("/v1");
     let refusals = [
@@ -124,7 +145,7 @@ fn complete(path: &str, method: &str, operation: &mut Value) {
 
 impl<T: JsonSchema> IntoParams for Query<T> {
     fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
-        let schema = schema::flat::<T>();
+        let schema = schema::in_url::<T>();
         let parameters = schema["properties"].as_object().into_iter().flatten().map(|(name, schema)| {
             let parameter = json!({"name": name, "in": "query", "required": false, "description": schema["description"], "schema": schema});
             serde_json::from_value(parameter).expect("a query's fields have plain schemas")

@@ -60,3 +60,27 @@ fn take_group(waiting: &mut Vec<Queued>) -> Vec<Queued> {
     };
     waiting.extract_if(.., has_turn).take(MAX_GROUP).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::{Kind, Position, Row, WorkspaceKey};
+
+    fn queued(tenant: &str, bytes: usize) -> Queued {
+        let key = WorkspaceKey { tenant: tenant.parse().unwrap(), id: "w".parse().unwrap() };
+        let from = Position::default();
+        let rows = vec![Row { at: from, kind: Kind::Event, thread_id: None, receipt: None, body: "x".repeat(bytes) }];
+        let append = Append { workspace: 0, key, is_new: false, from, rows, records: Vec::new(), checkpoint: None };
+        (Arc::new(append), oneshot::channel().0)
+    }
+
+    #[test]
+    fn a_tenant_behind_anothers_large_or_many_appends_is_in_the_next_group() {
+        for (count, bytes, most) in [(8, 1 << 20, 1), (1000, 10, MAX_GROUP - 1)] {
+            let mut waiting: Vec<_> = (0..count).map(|_| queued("flood", bytes)).chain([queued("other", 10)]).collect();
+            let group = take_group(&mut waiting);
+            assert_eq!(&*group.last().unwrap().0.key.tenant, "other");
+            assert!((1..=most).contains(&(group.len() - 1)) && group.len() + waiting.len() == count + 1);
+        }
+    }
+}

@@ -117,10 +117,16 @@ impl Gate {
         parts.extensions.insert(caller.clone());
         let session = parts.headers.get(SESSION_HEADER).and_then(|id| id.to_str().ok()).map(str::to_owned);
         let is_here = match &session {
+            Some(id) if self.sessions.was_ended(id) => return Ok(StatusCode::NOT_FOUND.into_response()),
             Some(id) => self.sessions.is_here(id, &caller).await?,
             None => false,
         };
         let (is_post, is_get) = (parts.method == Method::POST, parts.method == Method::GET);
+        if let Some(id) = session.as_deref().filter(|_| is_here && parts.method == Method::DELETE) {
+            self.sessions.end(id);
+        }
+        let has_no_sessions =
+            parts.headers.get("mcp-protocol-version").is_some_and(|version| *version >= *"2026-07-28");
         let request = Request::from_parts(parts, Body::from(body));
         let response = match &*peek.method {
             "initialize" => {
@@ -130,6 +136,7 @@ impl Gate {
                 }
                 response
             }
+            _ if is_post && has_no_sessions => self.stateless.handle(request).await,
             "resources/subscribe" | "resources/unsubscribe"
                 if !is_here && session.is_some() && !self.server.node.store.is_shared() =>
             {

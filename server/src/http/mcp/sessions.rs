@@ -1,6 +1,9 @@
 //! Whose each 2025 session is.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+};
 
 use artifactr_core::{Rejection, TenantId};
 use parking_lot::Mutex;
@@ -11,17 +14,21 @@ use crate::Caller;
 /// A participant's oldest session is closed to make room for one more than this.
 const MAX_PER_PARTICIPANT: usize = 64;
 
+const REMEMBERED_ENDINGS: usize = 1024;
+
 type Owner = (TenantId, String);
 
 pub(super) struct Sessions {
     manager: Arc<LocalSessionManager>,
     /// Each participant's sessions, oldest first.
     owned: Mutex<HashMap<Owner, Vec<SessionId>>>,
+    /// The last ones that their clients ended. Any other unknown one is served, so that clients outlive a restart.
+    ended: Mutex<VecDeque<SessionId>>,
 }
 
 impl Sessions {
     pub fn new(manager: Arc<LocalSessionManager>) -> Self {
-        Self { manager, owned: Mutex::default() }
+        Self { manager, owned: Mutex::default(), ended: Mutex::default() }
     }
 
     pub async fn bind(&self, id: &str, caller: &Caller) {
@@ -39,6 +46,16 @@ impl Sessions {
         if let Some(oldest) = surplus {
             let _ = self.manager.close_session(&oldest).await;
         }
+    }
+
+    pub fn end(&self, id: &str) {
+        let mut ended = self.ended.lock();
+        ended.push_front(id.into());
+        ended.truncate(REMEMBERED_ENDINGS);
+    }
+
+    pub fn was_ended(&self, id: &str) -> bool {
+        self.ended.lock().iter().any(|ended| **ended == *id)
     }
 
     /// Whether the session is open on this node. One that is another caller's is refused.

@@ -191,7 +191,7 @@ describe("a model in OpenAI's format", () => {
     await use("gpt-5.6");
     const chat = await rig.chat();
     await chat.turn();
-    expect(chat.requests[0].body).toMatchObject({ prompt_cache_options: { mode: "implicit" } });
+    expect(chat.requests[0].body.prompt_cache_key).toBe("artifactr");
   });
 
   test("gets no person's message straight after a result if it is Mistral's", async () => {

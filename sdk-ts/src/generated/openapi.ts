@@ -1827,7 +1827,7 @@ export interface components {
                 id: string;
                 role: string;
                 content?: unknown;
-            }[];
+            }[] | null;
         } & {
             [key: string]: unknown;
         };

@@ -78,12 +78,14 @@ fn schemas() -> artifactr_core::Object {
         let required = if body == "parts" { &["id", "role", "parts"][..] } else { &["id", "role"] };
         json!({"type": "array", "items": {"type": "object", "required": required, "properties": properties}})
     };
+    let mut messages_or_null = messages("content", json!({}));
+    messages_or_null["type"] = json!(["array", "null"]);
     for (name, description, required, properties) in [
         (
             "AgUiRequest",
             "AG-UI's RunAgentInput.",
             &["threadId", "runId"][..],
-            json!({"threadId": id, "runId": text, "messages": messages("content", json!({}))}),
+            json!({"threadId": id, "runId": text, "messages": messages_or_null}),
         ),
         (
             "ChatRequest",

@@ -38,6 +38,17 @@ class Person {
     return new Person(name, workspace, balancer);
   }
 
+  get standing() {
+    const { name, workspace, balancer, failures } = this;
+    return {
+      name,
+      ...workspace.status,
+      node: balancer.target,
+      version: workspace.artifact("shared")?.version,
+      failures,
+    };
+  }
+
   /** It goes on typing while offline, and resolves once every call has settled. */
   async work(goOn: () => boolean): Promise<void> {
     const calls: Promise<unknown>[] = [];
@@ -97,7 +108,8 @@ test("three nodes, killed and paused while PostgreSQL crashes, lose nothing, app
     const work = Promise.all(people.map((person) => person.work(() => working)));
     for (const fault of faults(nodes, postgres, people)) {
       const goals = people.map(({ edits }) => edits.length + 3);
-      await eventually(() => people.every(({ edits }, at) => edits.length >= goals[at]), "everyone's edits", 60_000);
+      const stuck = () => people.filter(({ edits }, at) => edits.length < goals[at]).map((person) => person.standing);
+      await expect.poll(stuck, { timeout: 60_000 }).toEqual([]);
       await fault();
     }
     working = false;

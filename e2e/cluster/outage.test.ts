@@ -62,7 +62,7 @@ describe.concurrent("when the database", () => {
     await other.query("BEGIN; SELECT FROM workspaces FOR UPDATE");
     const held = Promise.all(locked.map((client) => insist(client, note(), "held")));
     const waiting = "SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()";
-    await eventually(async () => (await query(server.database, waiting)).length >= 5, "writers to wait for the lock");
+    await eventually(async () => (await query(server.database, waiting)).length >= 4, "writers to wait for the lock");
     await sleep(200);
     expect((await post(free, note(), "free")).status).toBe(200);
     await other.query("COMMIT");

@@ -118,7 +118,8 @@ async fn open_postgres(url: &str) -> anyhow::Result<([Pool; 3], Option<File>)> {
             .after_release(|conn, _| Box::pin(is_sound(conn, true)));
         Pool::Postgres(pool.connect_lazy_with(options.clone()))
     };
-    Ok(([10, 5, 1].map(pool), None))
+    // Groups take turns on two, since one that comes back is pinged before it can be used again.
+    Ok(([10, 4, 2].map(pool), None))
 }
 
 async fn is_sound(conn: &mut PgConnection, ask: bool) -> sqlx::Result<bool> {

@@ -101,11 +101,11 @@ async function catchUp(name, command, { isShown = true } = {}) {
 }
 
 /** From `edit` to the new view, which is synchronous. Each edit is confirmed before the next, and so is sent itself. */
-async function edits(name, kind, data, change) {
+async function edits(name, kind, data, change, count = KEYSTROKES) {
   const ws = connect({ url, token, workspace: randomUUID() });
   await ws.create(kind, data, { id: "a" });
   const times = [];
-  for (let index = 0; index < KEYSTROKES; index += 1) {
+  for (let index = 0; index < count; index += 1) {
     const start = performance.now();
     const edit = ws.edit("a", (draft) => change(draft, index));
     ws.artifact("a");
@@ -114,7 +114,46 @@ async function edits(name, kind, data, change) {
   }
   await ws.close();
   const [median, p99] = [0.5, 0.99].map((q) => quantile(times, q).toFixed(2));
-  console.log(`${name}: median ${median} ms, p99 ${p99} ms (${KEYSTROKES} edits)`);
+  console.log(`${name}: median ${median} ms, p99 ${p99} ms (${count} edits)`);
+}
+
+/** The first load, each read, and each command from its call to its outcome, with `size` artifacts, threads and proposals. */
+async function width(size) {
+  const [workspace, ids] = [randomUUID(), Array.from({ length: size }, (_, index) => `${index}`)];
+  const change = { type: "create_artifact", kind: "doc", data: { text: "Some words." } };
+  const commands = (id) => [
+    { ...change, artifact_id: id },
+    { type: "create_thread", thread_id: id },
+    { type: "propose_change", proposal_id: id, change },
+  ];
+  await fill(workspace, ids.flatMap(commands));
+  const figures = [];
+  const time = async (name, count, go) => {
+    const times = [];
+    for (const id of ids.slice(0, count)) {
+      const start = performance.now();
+      await go(id);
+      times.push(performance.now() - start);
+    }
+    figures.push(`${name} ${quantile(times, 0.5).toFixed(2)}`);
+  };
+  const ws = connect({ url, token, workspace, lazy: true });
+  await time("load", 1, () => {
+    ws.connect();
+    return ws.ready;
+  });
+  await time("lists", 1, () => [ws.artifacts(), ws.threads(), ws.proposals()]);
+  await time("create", 20, () => ws.create("doc", { text: "More words." }));
+  await time("edit", 20, (id) => ws.edit(id, (doc) => Object.assign(doc, { title: "Plans" })));
+  await time("restore", 20, (id) => ws.restore(id, 1));
+  await time("archive", 20, (id) => ws.archive(id));
+  await time("propose", 20, () => ws.propose(change));
+  await time("withdraw", 20, (id) => ws.withdraw(id));
+  await time("createThread", 20, () => ws.createThread());
+  await time("post", 20, (id) => ws.post(id, "Hello."));
+  await time("thread", 20, (id) => ws.thread(id));
+  await ws.close();
+  console.log(`${size} each of artifacts, threads and proposals, ms: ${figures.join(", ")}`);
 }
 
 setTimeout(() => {
@@ -136,18 +175,23 @@ const post = () => ({ type: "post_message", thread_id: "t", content: "word ".rep
 await catchUp("messages of 200 bytes, in a thread that is not shown", post, { isShown: false });
 await catchUp("the same in a thread that is shown", post);
 
-const lines = Array.from({ length: 4000 }, (_, index) => `Line ${index} of a long document, and some more words.\n`);
-const text = lines.join("").slice(0, 200_000);
-const typeKey = (doc, index) => {
-  doc.text = `${doc.text.slice(0, 100_000 + index)}${"typing "[index % 7]}${doc.text.slice(100_000 + index)}`;
+const lines = Array.from({ length: 45_000 }, (_, index) => `Line ${index} of a long document, and some more words.\n`);
+const textOf = (bytes) => ({ text: lines.join("").slice(0, bytes) });
+const typeAt = (at) => (doc, index) => {
+  doc.text = `${doc.text.slice(0, at + index)}${"typing "[index % 7]}${doc.text.slice(at + index)}`;
 };
-await edits("One keystroke in a 200 KB document", "doc", { text }, typeKey);
-await edits("The same, with text beyond ASCII", "doc", { text: text.replaceAll("and", "—") }, typeKey);
+for (const bytes of [1000, 20_000, 200_000, 2_000_000]) {
+  await edits(`One keystroke in a ${bytes / 1000} KB document`, "doc", textOf(bytes), typeAt(bytes / 2));
+}
+const dashed = { text: textOf(200_000).text.replaceAll("and", "—") };
+await edits("One keystroke in 200 KB of text beyond ASCII", "doc", dashed, typeAt(100_000));
 
-const tasks = Object.fromEntries(
-  Array.from({ length: 10_000 }, (_, index) => [`t${index}`, { title: `Task ${index}` }]),
-);
-await edits("One task in a plan of 10,000", "plan", { tasks }, (plan, index) => {
+const finish = (plan, index) => {
   plan.tasks[`t${index}`].status = "done";
-});
+};
+for (const size of [100, 1000, 10_000]) {
+  const tasks = Array.from({ length: size }, (_, index) => [`t${index}`, { title: `Task ${index}` }]);
+  await edits(`One task in a plan of ${size}`, "plan", { tasks: Object.fromEntries(tasks) }, finish, 100);
+}
+for (const size of [100, 1000, 10_000]) await width(size);
 process.exit();

@@ -152,11 +152,18 @@ impl Conn {
 
     /// The first page of the events at `seqs`, which are in order.
     pub async fn events_at(&mut self, workspace: i64, seqs: &[u64]) -> Result<Vec<StoredEvent>, Outage> {
+        let is_postgres = self.is_postgres();
         let rows = || {
             let seqs = seqs.iter().copied().take(PAGE_ROWS as usize);
-            sql!("FROM journal WHERE workspace = ? AND step = 0 AND seq IN", workspace)
-                .list(seqs)
-                .then(sql!("ORDER BY seq"))
+            // Given a list, PostgreSQL scans all of a workspace that its statistics take for small. This makes it look each one up.
+            let found = if is_postgres && seqs.len() > 0 {
+                let each = ") AS wanted, LATERAL \
+                            (SELECT seq, body FROM journal WHERE workspace = ? AND seq = column1 AND step = 0 LIMIT 1) AS found";
+                sql!("FROM (VALUES").values(seqs.map(|seq| [seq.into()])).then(sql!(each, workspace))
+            } else {
+                sql!("FROM journal WHERE workspace = ? AND step = 0 AND seq IN", workspace).list(seqs)
+            };
+            found.then(sql!("ORDER BY seq"))
         };
         let events = self.event_page(rows, PAGE_ROWS).await?;
         if events.first().map(|event| &event.seq) != seqs.first() {

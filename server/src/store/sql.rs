@@ -182,7 +182,11 @@ macro_rules! run {
 impl Conn {
     /// `clause` on PostgreSQL, and nothing on SQLite.
     pub(super) fn if_postgres<'a>(&self, clause: Sql<'a>) -> Option<Sql<'a>> {
-        matches!(self.0, Link::Postgres(_) | Link::PostgresTx(_)).then_some(clause)
+        self.is_postgres().then_some(clause)
+    }
+
+    pub(super) fn is_postgres(&self) -> bool {
+        matches!(self.0, Link::Postgres(_) | Link::PostgresTx(_))
     }
 
     pub(super) async fn all<T>(&mut self, sql: Sql<'_>) -> Result<Vec<T>, Outage>

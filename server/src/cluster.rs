@@ -10,6 +10,7 @@ use std::{
 };
 
 use artifactr_core::{LiveEvent, PeerId, RunId, ThreadId, frame::Peer};
+use backon::{ExponentialBuilder, Retryable};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
@@ -86,7 +87,8 @@ impl Node {
 /// Takes a lease, before any run can be claimed under it, and starts the relay.
 pub(crate) async fn join(node: &Arc<Node>) -> Result<(), Outage> {
     let Some(outbox) = &node.relay else { return Ok(()) };
-    renew(node, outbox).await?;
+    // A busy database may be slow to give the first connection, which is no reason not to start.
+    (|| renew(node, outbox)).retry(ExponentialBuilder::new().with_max_times(3)).await?;
     node.relay(|| Relayed::Resend);
     let node = node.clone();
     node.clone().in_background(async move {

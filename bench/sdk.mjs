@@ -16,19 +16,19 @@ import { downloadSize } from "../sdk-ts/scripts/size.mjs";
 
 const WebSocket = createRequire(new URL("../sdk-ts/", import.meta.url))("ws");
 const EVENTS = Number(process.env.EVENTS ?? 50_000);
-const ROUNDS = 5;
+const ROUNDS = 9;
 const KEYSTROKES = 300;
 const GIVE_UP_MS = 600_000;
 
-const token = randomUUID();
-const CONFIG = `[limits]
-commands_per_second = 1000000
-[[auth.tokens]]
+const tokens = Array.from({ length: 4 }, () => randomUUID());
+const [token] = tokens;
+const grant = (token, index) => `[[auth.tokens]]
 token = "${token}"
 tenant = "bench"
-actor = { kind = "user", id = "bench" }
+actor = { kind = "user", id = "user${index}" }
 workspaces = ["*"]
 `;
+const CONFIG = `[limits]\ncommands_per_second = 1000000\n${tokens.map(grant).join("")}`;
 
 async function startServer() {
   const folder = mkdtempSync(join(tmpdir(), "artifactr-bench-"));
@@ -53,7 +53,7 @@ async function startServer() {
 }
 
 /** Appends `commands` over a bare socket, so that filling the log does not depend on what is measured. */
-async function fill(workspace, commands) {
+async function fill(workspace, commands, token = tokens[0]) {
   const socket = new WebSocket(`${url.replace("http", "ws")}/v1/workspaces/${workspace}/stream`, "artifactr.v1");
   await once(socket, "open");
   socket.send(JSON.stringify({ type: "hello", protocol: "artifactr.v1", token, from_head: true }));
@@ -74,15 +74,14 @@ async function fill(workspace, commands) {
 const quantile = (values, q) => values.toSorted((a, b) => a - b)[Math.floor(values.length * q)];
 
 /** A client that was away for `EVENTS` events catches up: from `connect` to `ready`, through the socket to the view. */
-async function catchUp(name, command, { isShown = true } = {}) {
+async function catchUp(name, command, { isShown = true, authors = 1 } = {}) {
   const options = { url, token, workspace: randomUUID(), storage: memoryStorage() };
   const first = connect(options);
   await Promise.all([first.create("doc", { text: "Revision 0." }, { id: "doc" }), first.createThread({ id: "t" })]);
   await first.close();
-  await fill(
-    options.workspace,
-    Array.from({ length: EVENTS }, (_, index) => command(index)),
-  );
+  const commands = Array.from({ length: EVENTS }, (_, index) => command(index));
+  const shareOf = (author) => commands.filter((_, index) => index % authors === author);
+  await Promise.all(tokens.slice(0, authors).map((token, author) => fill(options.workspace, shareOf(author), token)));
 
   const rates = [];
   for (let round = 0; round < ROUNDS; round += 1) {
@@ -91,8 +90,9 @@ async function catchUp(name, command, { isShown = true } = {}) {
     const ws = connect({ ...options, storage: { ...options.storage, write: async () => {} } });
     if (isShown) ws.thread("t");
     await ws.ready;
+    const { messages } = isShown ? ws.thread("t") : {};
     const seconds = (performance.now() - start) / 1000;
-    const applied = ws.artifact("doc").version - 1 + ws.thread("t").messages.length;
+    const applied = ws.artifact("doc").version - 1 + (messages ?? ws.thread("t").messages).length;
     if (applied !== EVENTS) throw new Error(`${applied} of ${EVENTS} events reached the view.`);
     rates.push(applied / seconds);
     await ws.close();
@@ -172,8 +172,11 @@ await catchUp("text edits", (index) => ({
   patch: { kind: "text_edits", edits: [{ old: ` ${index}.`, new: ` ${index + 1}.` }] },
 }));
 const post = () => ({ type: "post_message", thread_id: "t", content: "word ".repeat(40) });
-await catchUp("messages of 200 bytes, in a thread that is not shown", post, { isShown: false });
-await catchUp("the same in a thread that is shown", post);
+await catchUp("messages of 200 bytes by four people, in a thread that is not shown", post, {
+  isShown: false,
+  authors: 4,
+});
+await catchUp("the same in a thread that is shown", post, { authors: 4 });
 
 const lines = Array.from({ length: 45_000 }, (_, index) => `Line ${index} of a long document, and some more words.\n`);
 const textOf = (bytes) => ({ text: lines.join("").slice(0, bytes) });

@@ -9,7 +9,7 @@ use artifactr_core::{
 use macro_rules_attribute::apply;
 use serde_json::Value;
 
-use crate::{DataChange, Item, Millis};
+use crate::{DataChange, Millis, Row};
 
 /// The driver's number for a call that it wants an answer to.
 pub type Ticket = u32;
@@ -144,10 +144,11 @@ pub enum Effect {
     Run {
         run: Arc<Run>,
     },
-    /// An item of a watched thread is new or changed. Items are shown by `order`, and then by `key`.
-    Item {
+    /// Items of a watched thread are new or changed. Items are shown by `order`, and then by `key`.
+    Items {
         thread_id: ThreadId,
-        item: Arc<Item>,
+        actors: Vec<Arc<Actor>>,
+        rows: Vec<Row>,
     },
     Peer {
         peer: Peer,

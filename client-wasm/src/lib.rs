@@ -46,14 +46,16 @@ mod machine;
 mod outbox;
 mod overlay;
 mod replica;
+mod rows;
 mod timeline;
 mod view;
 
-use artifactr_core::{json::to_text as to_json, reading::from_str as from_json};
+use artifactr_core::{Map, json::to_text as to_json, reading::from_str as from_json};
 
 pub use api::*;
 pub use delta::{DataChange, Step};
 pub use machine::Machine;
+pub use rows::Row;
 pub use timeline::{Item, ItemBody, Progress};
 
 /// Milliseconds since the Unix epoch.

@@ -1,13 +1,14 @@
 //! The confirmed state: what the server has said, and nothing that this client only hopes for.
 
+use std::sync::Arc;
+
 use artifactr_core::{
-    Envelope, Event, LiveEvent, Part, Parts, Rejection, Run, RunId, RunStatus, Snapshot, State, ThreadId,
+    Envelope, Event, Keyed, LiveEvent, Part, Parts, Rejection, Run, RunId, RunStatus, Snapshot, State, Table, ThreadId,
 };
-use indexmap::IndexMap;
 use macro_rules_attribute::apply;
 
 use crate::{
-    Identity, Place,
+    Identity, Map, Place,
     timeline::{Recent, Timeline, part_key},
 };
 
@@ -18,8 +19,8 @@ const CACHE_FORMAT: u32 = 1;
 pub struct Replica {
     /// Its head is the position to resume from.
     pub state: State,
-    pub timelines: IndexMap<ThreadId, Timeline>,
-    pub live: IndexMap<RunId, Parts>,
+    pub timelines: Map<ThreadId, Timeline>,
+    pub live: Map<RunId, Parts>,
     /// What changed since the view last looked, beside the state.
     pub touched: Vec<Place>,
     /// Whether it is another state altogether since the view last looked.
@@ -115,27 +116,21 @@ impl Replica {
 
     /// Keeps the events applied so far, and adds the places that have changed since the last call.
     pub fn settle(&mut self, places: &mut Vec<Place>) {
-        self.changed_places(places);
+        self.entity_places(self.is_new, places);
         self.state.settle();
         places.append(&mut self.touched);
     }
 
-    /// Adds the places of the state's provisional changes.
-    pub fn changed_places(&self, places: &mut Vec<Place>) {
+    /// Adds the places of the state's entities: `all` of them, or those with provisional changes.
+    pub fn entity_places(&self, all: bool, places: &mut Vec<Place>) {
+        fn each<V: Keyed>(table: &Table<V>, all: bool, add: impl FnMut(&Arc<V>)) {
+            if all { table.values().for_each(add) } else { table.changed().for_each(add) }
+        }
         let State { artifacts, threads, proposals, runs, .. } = &self.state;
-        artifacts.changed().for_each(|artifact| places.push(Place::Artifact { id: artifact.id.clone() }));
-        threads.changed().for_each(|thread| places.push(Place::Thread { id: thread.id.clone() }));
-        proposals.changed().for_each(|proposal| places.push(Place::Proposal { id: proposal.id.clone() }));
-        runs.changed().for_each(|run| places.push(Place::Run { id: run.id.clone() }));
-    }
-
-    /// Adds the places of all that the state holds.
-    pub fn all_places(&self, places: &mut Vec<Place>) {
-        let State { artifacts, threads, proposals, runs, .. } = &self.state;
-        artifacts.values().for_each(|artifact| places.push(Place::Artifact { id: artifact.id.clone() }));
-        threads.values().for_each(|thread| places.push(Place::Thread { id: thread.id.clone() }));
-        proposals.values().for_each(|proposal| places.push(Place::Proposal { id: proposal.id.clone() }));
-        runs.values().for_each(|run| places.push(Place::Run { id: run.id.clone() }));
+        each(artifacts, all, |artifact| places.push(Place::Artifact { id: artifact.id.clone() }));
+        each(threads, all, |thread| places.push(Place::Thread { id: thread.id.clone() }));
+        each(proposals, all, |proposal| places.push(Place::Proposal { id: proposal.id.clone() }));
+        each(runs, all, |run| places.push(Place::Run { id: run.id.clone() }));
     }
 
     /// Adds the places of a thread's items, stored and live.

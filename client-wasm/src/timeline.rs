@@ -5,8 +5,9 @@ use std::sync::Arc;
 use artifactr_core::{
     Actor, Envelope, Event, MessageId, MessageKind, Part, PartKind, Run, RunId, RunStatus, ThreadId, event::ToolStatus,
 };
-use indexmap::IndexMap;
 use macro_rules_attribute::apply;
+
+use crate::Map;
 
 /// What is not in the log yet is ordered after all that is: first live output, then unsent messages.
 const LIVE: u64 = 1 << 50;
@@ -158,7 +159,9 @@ pub fn part_key(run_id: &RunId, part: u32) -> String {
 pub struct Timeline {
     /// It has all of the thread's events from this `seq` on.
     pub complete_from: u64,
-    pub items: IndexMap<String, Arc<Item>>,
+    /// Whether this client has fetched any of its history.
+    pub has_page: bool,
+    pub items: Map<String, Arc<Item>>,
 }
 
 /// The newest part of a timeline, as the cache holds it.
@@ -202,6 +205,7 @@ impl From<Recent> for Timeline {
     fn from(recent: Recent) -> Self {
         Self {
             complete_from: recent.complete_from,
+            has_page: false,
             items: recent.items.into_iter().map(|item| (item.key.clone(), item)).collect(),
         }
     }

@@ -6,22 +6,23 @@
 use std::sync::Arc;
 
 use artifactr_core::{Actor, Artifact, ArtifactId, Data, Proposal, Run, Thread, ThreadId};
-use indexmap::{IndexMap, IndexSet, map::Entry};
+use indexmap::map::Entry;
 
 use crate::{
-    ArtifactHeader, Effect, Item, Place, delta, outbox::Outbox, overlay::overlay, replica::Replica, timeline::part_key,
+    ArtifactHeader, Effect, Item, Map, Place, delta, outbox::Outbox, overlay::overlay, replica::Replica, rows,
+    timeline::part_key,
 };
 
 #[derive(Default)]
 pub struct View {
     /// What the driver has been told.
-    shown: IndexMap<Place, Shown>,
+    shown: Map<Place, Shown>,
     /// The places that pending commands changed at the last rebuild.
     overlaid: Vec<Place>,
     /// The messages in the outbox.
-    unsent: IndexMap<Place, Shown>,
+    unsent: Map<Place, Shown>,
     /// The threads whose items the driver is told of. Most are never looked at.
-    watched: IndexSet<ThreadId>,
+    watched: Map<ThreadId, ()>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -43,13 +44,16 @@ impl View {
         }
     }
 
+    pub fn watched(&self) -> impl Iterator<Item = &ThreadId> {
+        self.watched.keys()
+    }
+
     /// Rebuilds the view, and says what changed. An unsent edit that no longer fits is refused here.
     pub fn rebuild(&mut self, replica: &mut Replica, outbox: &mut Outbox, me: &Arc<Actor>, out: &mut Vec<Effect>) {
         let mut places = std::mem::take(&mut self.overlaid);
         replica.settle(&mut places);
         if std::mem::take(&mut replica.is_new) {
-            replica.all_places(&mut places);
-            self.watched.iter().for_each(|thread_id| replica.item_places(thread_id, &mut places));
+            self.watched().for_each(|thread_id| replica.item_places(thread_id, &mut places));
             self.shown.keys().for_each(|place| places.push(place.clone()));
         }
         self.unsent.clear();
@@ -57,7 +61,7 @@ impl View {
             let place = Place::Item { thread_id: thread_id.clone(), key: item.key.clone() };
             self.unsent.insert(self.overlaid.push_mut(place).clone(), Shown::Item(thread_id, Arc::new(item)));
         }
-        replica.changed_places(&mut self.overlaid);
+        replica.entity_places(false, &mut self.overlaid);
         self.overlaid.iter().for_each(|place| places.push(place.clone()));
 
         self.show(replica, places, out);
@@ -70,24 +74,24 @@ impl View {
         replica.item_places(&thread_id, &mut places);
         let is_unsent = |place: &&Place| matches!(place, Place::Item { thread_id: own, .. } if *own == thread_id);
         self.overlaid.iter().filter(is_unsent).for_each(|place| places.push(place.clone()));
-        self.watched.insert(thread_id);
+        self.watched.insert(thread_id, ());
         self.show(replica, places, out);
     }
 
     fn show(&mut self, replica: &Replica, places: Vec<Place>, out: &mut Vec<Effect>) {
         for place in places {
-            if matches!(&place, Place::Item { thread_id, .. } if !self.watched.contains(thread_id)) {
+            if matches!(&place, Place::Item { thread_id, .. } if !self.watched.contains_key(thread_id)) {
                 continue;
             }
             let now = look(replica, &place).or_else(|| self.unsent.get(&place).cloned());
             match (self.shown.entry(place), now) {
                 (Entry::Vacant(_), None) => {}
-                (Entry::Vacant(entry), Some(now)) => out.push(entry.insert(now).effect(None)),
+                (Entry::Vacant(entry), Some(now)) => entry.insert(now).tell(None, out),
                 (Entry::Occupied(entry), None) => out.push(Effect::Gone { what: entry.swap_remove_entry().0 }),
                 (Entry::Occupied(mut entry), Some(now)) => {
                     let before = entry.insert(now);
                     if before != *entry.get() {
-                        out.push(entry.get().effect(Some(before)));
+                        entry.get().tell(Some(before), out);
                     }
                 }
             }
@@ -124,9 +128,9 @@ fn live_item(replica: &Replica, thread_id: &ThreadId, key: &str) -> Option<Arc<I
 }
 
 impl Shown {
-    /// How the driver is told of it, given what it was told before.
-    fn effect(&self, before: Option<Self>) -> Effect {
-        match self {
+    /// Tells the driver of it, given what it was told before.
+    fn tell(&self, before: Option<Self>, out: &mut Vec<Effect>) {
+        let effect = match self {
             Self::Artifact(header, data) => {
                 let changes = match &before {
                     Some(Self::Artifact(_, before)) if before == data => Vec::new(),
@@ -138,7 +142,8 @@ impl Shown {
             Self::Thread(thread, has_older) => Effect::Thread { thread: thread.clone(), has_older: *has_older },
             Self::Proposal(proposal) => Effect::Proposal { proposal: proposal.clone() },
             Self::Run(run) => Effect::Run { run: run.clone() },
-            Self::Item(thread_id, item) => Effect::Item { thread_id: thread_id.clone(), item: item.clone() },
-        }
+            Self::Item(thread_id, item) => return rows::push(out, thread_id, item, before.is_none()),
+        };
+        out.push(effect);
     }
 }

@@ -34,6 +34,15 @@ fn check(id: &str) -> Result<Arc<str>, InvalidId> {
 
 /// As `char::is_control`, without decoding: nearly every event has several ids.
 fn has_control(mut id: &[u8]) -> bool {
+    const ONES: u64 = u64::MAX / 0xff;
+    while let Some((word, rest)) = id.split_first_chunk() {
+        // Some byte's top bit is set unless all eight are from 0x20 to 0x7e.
+        let word = u64::from_le_bytes(*word);
+        if (word | word.wrapping_sub(0x20 * ONES) | word.wrapping_add(ONES)) & (0x80 * ONES) != 0 {
+            break;
+        }
+        id = rest;
+    }
     loop {
         match id {
             [] => return false,

@@ -62,5 +62,14 @@ pub use patch::{Patch, TextEdit};
 pub use rejection::{Entity, FieldError, Rejection};
 pub use state::{Keyed, State, Table};
 
+/// A map in the order of insertion.
+pub type Map<K, V> = indexmap::IndexMap<K, V, Hasher>;
+
+#[cfg(not(target_family = "wasm"))]
+type Hasher = std::hash::RandomState;
+/// In wasm the standard hasher has no secret either, and is larger and several times slower.
+#[cfg(target_family = "wasm")]
+type Hasher = rustc_hash::FxBuildHasher;
+
 /// The protocol's name, in `hello` and as the WebSocket subprotocol.
 pub const PROTOCOL: &str = "artifactr.v1";

@@ -80,3 +80,13 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn an_id_is_refused_exactly_if_it_holds_a_control_character_wherever_that_is() {
+    for char in '\0'..'\u{200}' {
+        for at in 0..18 {
+            let id = format!("{}{char}{}", "~".repeat(at), " ".repeat(17 - at));
+            assert_eq!(id.parse::<artifactr_core::ThreadId>().is_err(), char.is_control(), "{id:?}");
+        }
+    }
+}

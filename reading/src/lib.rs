@@ -11,7 +11,7 @@ mod tree;
 mod values;
 
 pub use pastey::paste;
-use serde::{Deserialize, Deserializer, de};
+use serde::{Deserializer, de};
 
 pub use crate::reader::Reader;
 use crate::tree::Tree;
@@ -25,16 +25,18 @@ pub trait Read {
 
 /// Reads JSON text as a `T`.
 pub fn from_str<T: Read>(json: &str) -> Result<T, Misread> {
-    Reader::read_all(parse(json)?)
+    parse(json)?.read_all()
 }
 
-fn parse(json: &str) -> Result<Tree<'_>, Misread> {
-    serde_json::from_str(json).map_err(|_| Misread("not valid JSON".into()))
+fn parse(json: &str) -> Result<Reader<'_>, Misread> {
+    let mut text = serde_json::Deserializer::from_str(json);
+    let tree = Tree::grow(&mut text).and_then(|tree| text.end().map(|()| tree));
+    tree.map(Reader::new).map_err(|_| Misread("not valid JSON".into()))
 }
 
 /// Reads a `T` from any of serde's formats.
 pub fn deserialize<'de, T: Read, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
-    Reader::read_all(Tree::deserialize(deserializer)?).map_err(de::Error::custom)
+    Reader::new(Tree::grow(deserializer)?).read_all().map_err(de::Error::custom)
 }
 
 /// Why JSON could not be read.

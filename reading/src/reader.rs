@@ -2,67 +2,65 @@
 
 use std::{borrow::Cow, fmt::Write, mem};
 
-use crate::{Misread, Read, tree::Tree, values::whole};
+use crate::{
+    Misread, Read,
+    tree::{ABSENT, Node, ROOT, Tree},
+    values::whole,
+};
+
+const USUAL_CHILDREN: usize = 32;
 
 /// Hands out the next value, and remembers the first thing that was not as expected.
 pub struct Reader<'a> {
-    /// The next value, if it has been looked at.
-    next: Option<Tree<'a>>,
+    pub(crate) tree: Tree<'a>,
+    /// Where the next value is, if it has been looked at.
+    next: Option<usize>,
     /// The objects and arrays around it, outermost first.
-    open: Vec<Open<'a>>,
+    open: Vec<Open>,
+    /// Where their children are, in the order that they are handed out.
+    children: Vec<usize>,
     fault: Option<Misread>,
 }
 
-struct Open<'a> {
-    children: Vec<Tree<'a>>,
-    /// The members to hand out. Without them, every child is handed out in turn.
+struct Open {
+    first_child: usize,
+    /// The names of the children, unless they are counted.
     fields: Option<&'static [&'static str]>,
     taken: usize,
 }
 
-impl<'a> Open<'a> {
-    fn next(&mut self) -> Option<Tree<'a>> {
-        self.taken += 1;
-        match self.fields {
-            Some(fields) => Some(take_member(&mut self.children, fields.get(self.taken - 1)?)),
-            None => self.children.get_mut(self.taken - 1).map(mem::take),
-        }
-    }
-}
-
-/// Of two members with one name the last counts, as it does in JavaScript and Python.
-fn take_member<'a>(members: &mut [Tree<'a>], name: &str) -> Tree<'a> {
-    let mut members = members.as_chunks_mut().0.iter_mut();
-    let Some([key, value]) = members.rfind(|[key, _]| matches!(key, Tree::Text(key) if key == name)) else {
-        return Tree::Absent;
-    };
-    *key = Tree::Absent;
-    mem::take(value)
-}
-
 impl<'a> Reader<'a> {
-    pub(crate) fn read_all<T: Read>(tree: Tree<'a>) -> Result<T, Misread> {
-        let mut reader = Self { next: Some(tree), open: Vec::new(), fault: None };
-        let value = T::read(&mut reader);
-        reader.fault.map_or(Ok(value), Err)
+    pub(crate) fn new(tree: Tree<'a>) -> Self {
+        Self { tree, next: Some(ROOT), open: Vec::new(), children: Vec::with_capacity(USUAL_CHILDREN), fault: None }
     }
 
-    pub(crate) fn peek(&mut self) -> &Tree<'a> {
+    pub(crate) fn read_all<T: Read>(mut self) -> Result<T, Misread> {
+        let value = T::read(&mut self);
+        self.fault.map_or(Ok(value), Err)
+    }
+
+    pub(crate) fn peek(&mut self) -> &Node<'a> {
         let next = self.take();
-        self.next.insert(next)
+        &self.tree.0[*self.next.insert(next)]
     }
 
-    pub(crate) fn take(&mut self) -> Tree<'a> {
+    /// Where the next value is.
+    pub(crate) fn take(&mut self) -> usize {
         if let Some(next) = self.next.take() {
             return next;
         }
         while let Some(open) = self.open.last_mut() {
-            match open.next() {
-                Some(next) => return next,
-                None => self.open.pop(),
-            };
+            if let Some(next) = self.children.get(open.first_child + open.taken) {
+                open.taken += 1;
+                return *next;
+            }
+            self.leave();
         }
-        Tree::Absent
+        ABSENT
+    }
+
+    fn leave(&mut self) {
+        self.children.truncate(self.open.pop().map_or(0, |open| open.first_child));
     }
 
     pub(crate) fn has_failed(&self) -> bool {
@@ -70,10 +68,12 @@ impl<'a> Reader<'a> {
     }
 
     /// Blames the value that was last handed out.
+    #[cold]
     pub fn fail(&mut self, message: String) {
         self.fail_within(self.open.len(), "", message);
     }
 
+    #[cold]
     fn fail_within(&mut self, depth: usize, last_step: &str, message: String) {
         if self.fault.is_none() {
             let mut path = String::new();
@@ -88,9 +88,10 @@ impl<'a> Reader<'a> {
     }
 
     /// Blames `found`, which was last handed out, for not being `what`.
-    pub(crate) fn expected(&mut self, what: &str, found: &Tree) {
+    #[cold]
+    pub(crate) fn expected(&mut self, what: &str, found: usize) {
         match (found, self.open.last()) {
-            (Tree::Absent, Some(&Open { fields: Some(fields), taken, .. })) => {
+            (ABSENT, Some(&Open { fields: Some(fields), taken, .. })) => {
                 self.fail_within(self.open.len() - 1, "", format!("missing field `{}`", fields[taken - 1]));
             }
             _ => self.fail(format!("invalid type, expected {what}")),
@@ -99,50 +100,75 @@ impl<'a> Reader<'a> {
 
     /// The next value, which must be a string.
     pub fn text(&mut self) -> Cow<'a, str> {
-        match self.take() {
-            Tree::Text(text) => text,
-            other => {
-                self.expected("a string", &other);
-                Cow::Borrowed("")
-            }
+        let at = self.take();
+        if let Node::Text(text) = &mut self.tree.0[at] {
+            return mem::take(text);
         }
+        self.expected("a string", at);
+        Cow::Borrowed("")
     }
 
-    pub(crate) fn members(&mut self) -> Vec<Tree<'a>> {
-        match self.take() {
-            Tree::Object(members) => members,
-            other => {
-                self.expected("an object", &other);
-                Vec::new()
-            }
+    /// Where the next value is, which must be an object.
+    pub(crate) fn take_object(&mut self) -> usize {
+        let at = self.take();
+        if matches!(self.tree.0[at], Node::Object { .. }) {
+            return at;
         }
+        self.expected("an object", at);
+        ABSENT
     }
 
-    /// Makes `children` the next values, and counts them.
-    pub(crate) fn enter(&mut self, children: Vec<Tree<'a>>) -> usize {
-        self.open.push_mut(Open { children, fields: None, taken: 0 }).children.len()
+    /// Makes the children of the value at `parent` the next values, and counts them.
+    pub(crate) fn enter(&mut self, parent: usize) -> usize {
+        let (first_child, mut child) = (self.children.len(), parent + 1);
+        while child < self.tree.after(parent) {
+            self.children.push(child);
+            child = self.tree.after(child);
+        }
+        self.open.push(Open { first_child, fields: None, taken: 0 });
+        self.children.len() - first_child
     }
 
     /// Makes these members of the next value the next values. With `closed`, it may have no others.
     pub fn object(&mut self, fields: &'static [&'static str], closed: bool) {
-        let children = self.members();
-        for [key, _] in children.as_chunks().0.iter().take_while(|_| closed) {
-            if let Tree::Text(key) = key
-                && !fields.contains(&&**key)
-            {
-                self.fail_within(self.open.len(), &format!(".{}", start_of(key)), unknown("field", key, fields));
-                break;
+        let object = self.take_object();
+        self.enter_fields(object, fields, closed);
+    }
+
+    /// Of two members with one name the last counts, as it does in JavaScript and Python.
+    fn enter_fields(&mut self, object: usize, fields: &'static [&'static str], closed: bool) {
+        let (first_child, mut key, end) = (self.children.len(), object + 1, self.tree.after(object));
+        self.children.resize(first_child + fields.len(), ABSENT);
+        let mut due = 0;
+        while key < end {
+            if let Node::Text(name) = &self.tree.0[key] {
+                // Members mostly come in the order of the fields.
+                let is_due = fields.get(due).is_some_and(|field| field == name);
+                match if is_due { Some(due) } else { fields.iter().position(|field| field == name) } {
+                    Some(field) => (self.children[first_child + field], due) = (key + 1, field + 1),
+                    None if closed && !self.has_failed() => {
+                        let (step, message) = (format!(".{}", start_of(name)), unknown("field", name, fields));
+                        self.fail_within(self.open.len(), &step, message);
+                    }
+                    None => {}
+                }
             }
+            key = self.tree.after(key + 1);
         }
-        self.open.push(Open { children, fields: Some(fields), taken: 0 });
+        self.open.push(Open { first_child, fields: Some(fields), taken: 0 });
     }
 
     /// Which of `variants` the next value's `tag` names, or else `other`. The rest of it is still next.
     pub fn variant(&mut self, tag: &'static [&'static str; 1], variants: &[&str], other: Option<usize>) -> usize {
-        self.object(tag, false);
+        let object = self.take_object();
+        self.enter_fields(object, tag, false);
         let name = self.text();
         let variant = self.one_of(&name, variants, other);
-        self.next = self.open.pop().map(|open| Tree::Object(open.children));
+        if let Some(&name @ ROOT..) = self.children.last() {
+            self.tree.0[name - 1] = Node::Absent;
+        }
+        self.leave();
+        self.next = Some(object);
         variant
     }
 
@@ -162,26 +188,28 @@ impl<'a> Reader<'a> {
 
     /// Whether the next value is a string.
     pub fn is_text(&mut self) -> bool {
-        matches!(self.peek(), Tree::Text(_))
+        matches!(self.peek(), Node::Text(_))
     }
 
     /// Whether the next value was left out, in which case it is passed over.
     pub fn skip_absent(&mut self) -> bool {
-        matches!(self.peek(), Tree::Absent) && self.next.take().is_some()
+        matches!(self.peek(), Node::Absent) && self.next.take().is_some()
     }
 
     /// Refuses the next value if it is a version of 0, or an empty text or list.
+    #[inline]
     pub fn at_least_one(&mut self) {
         let complaint = match self.peek() {
-            Tree::Number(number) if whole(number) == Some(0) => "versions start at 1",
-            Tree::Text(text) if text.is_empty() => "cannot be empty",
-            Tree::Array(items) if items.is_empty() => "needs at least one item",
+            Node::Number(number) if whole(number) == Some(0) => "versions start at 1",
+            Node::Text(text) if text.is_empty() => "cannot be empty",
+            Node::Array { length: 0, .. } => "needs at least one item",
             _ => return,
         };
         self.fail(complaint.into());
     }
 }
 
+#[cold]
 fn unknown(what: &str, name: &str, known: &[&str]) -> String {
     let mut message = format!("unknown {what} `{}`, expected", start_of(name));
     for (index, one) in known.iter().enumerate() {

@@ -6,24 +6,25 @@ use serde_json::{Map, Number, Value};
 
 use crate::{
     Read, Reader,
-    tree::{Tree, into_object},
+    tree::{ABSENT, Node},
 };
 
 impl Read for bool {
     fn read(reader: &mut Reader) -> Self {
         let found = reader.take();
-        if !matches!(found, Tree::Bool(_)) {
-            reader.expected("a boolean", &found);
-        }
-        matches!(found, Tree::Bool(true))
+        let Node::Bool(value) = reader.tree.0[found] else {
+            reader.expected("a boolean", found);
+            return false;
+        };
+        value
     }
 }
 
 fn count(reader: &mut Reader, most: u64) -> u64 {
     let found = reader.take();
-    let count = if let Tree::Number(number) = &found { whole(number).filter(|count| *count <= most) } else { None };
-    count.unwrap_or_else(|| {
-        reader.expected(&format!("a whole number from 0 to {most}"), &found);
+    let count = if let Node::Number(number) = &reader.tree.0[found] { whole(number) } else { None };
+    count.filter(|count| *count <= most).unwrap_or_else(|| {
+        reader.expected(&format!("a whole number from 0 to {most}"), found);
         0
     })
 }
@@ -59,18 +60,21 @@ impl Read for Arc<str> {
 }
 
 impl Read for Value {
+    #[inline]
     fn read(reader: &mut Reader) -> Self {
         let found = reader.take();
-        if matches!(found, Tree::Absent) {
-            reader.expected("a value", &found);
+        if found == ABSENT {
+            reader.expected("a value", found);
         }
-        found.into_value()
+        reader.tree.take_value(found)
     }
 }
 
 impl Read for Map<String, Value> {
+    #[inline]
     fn read(reader: &mut Reader) -> Self {
-        into_object(reader.members())
+        let object = reader.take_object();
+        reader.tree.take_object(object)
     }
 }
 
@@ -81,7 +85,7 @@ impl<T: Read> Read for Option<T> {
 }
 
 fn is_null(reader: &mut Reader) -> bool {
-    let is_null = matches!(reader.peek(), Tree::Absent | Tree::Null);
+    let is_null = matches!(reader.peek(), Node::Absent | Node::Null);
     if is_null {
         reader.take();
     }
@@ -115,19 +119,18 @@ impl<T: Read> Read for Vec<T> {
 }
 
 fn enter_array(reader: &mut Reader) -> usize {
-    match reader.take() {
-        Tree::Array(items) => reader.enter(items),
-        other => {
-            reader.expected("an array", &other);
-            0
-        }
+    let found = reader.take();
+    if matches!(reader.tree.0[found], Node::Array { .. }) {
+        return reader.enter(found);
     }
+    reader.expected("an array", found);
+    0
 }
 
 impl<T: Read> Read for BTreeMap<String, T> {
     fn read(reader: &mut Reader) -> Self {
-        let (members, mut map) = (reader.members(), Self::new());
-        for _ in 0..reader.enter(members) / 2 {
+        let (object, mut map) = (reader.take_object(), Self::new());
+        for _ in 0..reader.enter(object) / 2 {
             map.insert(String::read(reader), T::read(reader));
         }
         map

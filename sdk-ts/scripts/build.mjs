@@ -17,7 +17,14 @@ function shrink(source) {
   const compressing = ["--reorder-functions-by-name", "--one-caller-inline-max-function-size=30"];
   const passes = ["--dealign", "-Oz", "--flatten", "--rereloop", "-Oz", "--skip-pass=merge-similar-functions"];
   const shrinking = [...passes, "--low-memory-unused", "--zero-filled-memory", ...compressing];
-  const flags = [...shrinking, "--strip-debug", "--strip-producers", ...features.map((name) => `--enable-${name}`)];
+  // A call costs more than the smallest functions do.
+  const flags = [
+    ...shrinking,
+    "--always-inline-max-function-size=10",
+    "--strip-debug",
+    "--strip-producers",
+    ...features.map((name) => `--enable-${name}`),
+  ];
   const hash = createHash("sha256").update(readFileSync(source)).update(flags.join()).digest("hex");
   const shrunk = `node_modules/.cache/${hash}.wasm`;
   mkdirSync("node_modules/.cache", { recursive: true });

@@ -26,8 +26,6 @@ interface Call {
   promise: Watched<Outcome | null>;
   resolve(outcome: Outcome | null): void;
   reject(error: unknown): void;
-  /** The SDK made it, and deals with its failure. */
-  isOwn: boolean;
 }
 
 export class Calls {
@@ -35,14 +33,14 @@ export class Calls {
   private readonly waiting = new Map<number, Call>();
   private lastTicket = 0;
 
-  open(isOwn: boolean): [ticket: number, promise: Promise<Outcome | null>] {
+  open(): [ticket: number, promise: Promise<Outcome | null>] {
     let settlers!: Pick<Call, "resolve" | "reject">;
     const promise = new Watched<Outcome | null>((resolve, reject) => {
       settlers = { resolve, reject };
     });
     promise.catch(() => {});
     promise.isWatched = false;
-    this.waiting.set(++this.lastTicket, { promise, isOwn, ...settlers });
+    this.waiting.set(++this.lastTicket, { promise, ...settlers });
     return [this.lastTicket, promise];
   }
 
@@ -54,7 +52,6 @@ export class Calls {
   fail(tickets: number[], error: unknown): void {
     const calls = this.take(tickets);
     for (const call of calls) call.reject(error);
-    if (calls.some((call) => call.isOwn)) return;
     const report = error instanceof ArtifactrError ? error : Object.assign(invalid(describe(error)), { cause: error });
     const isHeard = this.errors.size > 0;
     void Promise.resolve().then(() => this.errors.emit(report));

@@ -1,25 +1,20 @@
 /** Runs the machine: gives it what happens, and does what it asks. */
 
+import { Account } from "./account.js";
 import { Calls } from "./calls.js";
 import { ArtifactrError, describe } from "./errors.js";
 import type { Effect, Input, JsonValue } from "./generated/wire.js";
-import { History } from "./history.js";
 import { Intake } from "./intake.js";
 import { Listeners } from "./listeners.js";
 import { createMachine, type Machine } from "./machine.js";
 import { Network } from "./network.js";
 import { type ConnectOptions, checkOptions, DEFAULT_OUTBOX_LIMIT, serverUrl } from "./options.js";
-import { Persistence } from "./persistence.js";
 import type { Platform } from "./platform.js";
-import { Shelf } from "./shelf.js";
 import { CONNECTING } from "./status.js";
-import type { WorkspaceStorage } from "./storage.js";
-import { ask, userOf } from "./token.js";
+import { ask } from "./token.js";
 import type { Problem, Status } from "./types.js";
 import { View } from "./view.js";
 
-/** Storage that takes longer than this joins in later, so that it cannot keep the client from connecting. */
-const STORAGE_WITHIN_MS = 5000;
 /** With no storage, the outbox's writes are taken only to keep them from piling up, since taking them serialises them. */
 const DISCARD_EVERY_FLUSHES = 512;
 
@@ -27,14 +22,14 @@ export class Driver {
   readonly view = new View();
   readonly calls = new Calls();
   readonly changes = new Listeners();
-  readonly history = new History(this.view, (threadId) => this.loadOlder(threadId, true));
   readonly intake: Intake;
   status = CONNECTING;
 
   private readonly network: Network;
-  private readonly storage: WorkspaceStorage | null;
+  /** There is none without storage. */
+  private readonly account?: Account;
+  private readonly watched = new Set<string>();
   private machine?: Machine;
-  private persistence?: Persistence;
   private phase: "idle" | "starting" | "running" | "closed" = "idle";
   private presence?: JsonValue;
   private isFlushDue = false;
@@ -48,7 +43,17 @@ export class Driver {
     private readonly options: ConnectOptions,
     private readonly platform: Platform,
   ) {
-    this.storage = options.storage === undefined ? platform.storage() : options.storage;
+    const storage = options.storage === undefined ? platform.storage() : options.storage;
+    if (storage) {
+      this.account = new Account(storage, options, platform, {
+        outboxWrites: () => this.machine?.outboxWrites() ?? [],
+        cache: () => this.machine?.cache(),
+        restore: (cache, outbox) => this.input({ type: "restore", cache, outbox }),
+        storageError: (storage_error) => {
+          if (storage_error !== this.status.storage_error) this.show({ storage_error });
+        },
+      });
+    }
     this.intake = new Intake(this.calls, options.outboxLimit ?? DEFAULT_OUTBOX_LIMIT, {
       status: () => this.status,
       isRunning: () => this.phase === "running",
@@ -59,7 +64,7 @@ export class Driver {
       platform,
       {
         token: () => this.token(),
-        frame: (connection, text) => this.feed((machine) => machine.frame(connection, text)),
+        frame: (connection, frame) => this.feed((machine) => machine.frame(connection, frame)),
         input: (input) => this.feed((machine) => machine.input(input)),
       },
     );
@@ -74,14 +79,17 @@ export class Driver {
 
   /** A thread's items are mirrored from the first look at it. Nobody has seen them, so nobody is told. */
   watch(threadId: string): void {
-    if (typeof threadId !== "string" || this.history.watched.has(threadId)) return;
-    this.history.watch(threadId);
-    for (const effect of this.guard((machine) => machine.watch(threadId)) ?? []) this.view.apply(effect);
+    if (typeof threadId !== "string" || this.watched.has(threadId)) return;
+    this.watched.add(threadId);
+    // The look may be part of a render, during which nothing else may change, so the flush comes later.
+    this.feed((machine) => {
+      for (const effect of machine.watch(threadId)) this.view.apply(effect);
+    });
   }
 
-  loadOlder(thread_id: string, isOwn: boolean): Promise<unknown> {
+  loadOlder(thread_id: string): Promise<unknown> {
     const make = (ticket: number) => ({ input: { type: "load_older", ticket, thread_id } as const, attempted: null });
-    return this.intake.call({ make, isOwn, isReady: () => this.status.loaded });
+    return this.intake.call({ make, isReady: () => this.status.loaded });
   }
 
   setPresence(data: JsonValue): void {
@@ -91,7 +99,7 @@ export class Driver {
 
   async save(): Promise<void> {
     await this.booting;
-    await this.persistence?.save();
+    await this.account?.persistence?.save();
   }
 
   close(): Promise<void> {
@@ -101,10 +109,7 @@ export class Driver {
 
   async signOut(): Promise<void> {
     await this.close();
-    if (!this.storage) return;
-    const shelf = this.persistence?.shelf ?? (await this.findShelf(this.storage));
-    this.platform.announceSignOut?.(shelf.account);
-    await shelf.clear();
+    await this.account?.signOut({ announces: true });
   }
 
   private async boot(): Promise<void> {
@@ -112,28 +117,22 @@ export class Driver {
     this.unwatch ??= this.platform.watch?.({
       resumed: () => this.start(),
       leaving: () => void this.save(),
-      signedOut: (account) => void this.signedOutElsewhere(account),
+      signedOut: (name) => void this.signedOutElsewhere(name),
     });
     if (this.status.error) this.show({ state: "connecting", error: null });
     try {
       const machine = await createMachine(this.options, this.platform);
       if (this.closing) return machine.free();
       this.machine = machine;
-      for (const threadId of this.history.watched) machine.watch(threadId);
+      for (const threadId of this.watched) machine.watch(threadId);
     } catch (error) {
       if (this.closing) return;
       this.phase = "idle";
       const message = `the client could not start; check its options, and that its wasm is served: ${describe(error)}`;
       return this.show({ state: "stopped", error: { code: "wasm", message, rejection: null } });
     }
-    await new Promise<void>((resolve) => {
-      const timer = setTimeout(resolve, STORAGE_WITHIN_MS);
-      void this.openStorage().then(() => resolve(clearTimeout(timer)));
-    });
+    await this.account?.openInTime();
     if (this.closing) return;
-    if (this.storage && !this.persistence?.isOpen && !this.status.storage_error) {
-      this.show({ storage_error: "storage, or the `token` function that names its user, has not answered yet" });
-    }
     this.phase = "running";
     this.start();
     if (this.presence !== undefined) this.setPresence(this.presence);
@@ -143,41 +142,14 @@ export class Driver {
     const token = await ask(this.options.token).catch((cause) => {
       throw new Error("the `token` function failed", { cause });
     });
-    void this.openStorage(token);
+    void this.account?.open(token);
     return token;
   }
 
-  private async findShelf(storage: WorkspaceStorage, token?: string): Promise<Shelf> {
-    const { options, platform } = this;
-    const user = options.user ?? (await userOf(token ?? (await ask(options.token)), platform.host.crypto));
-    return new Shelf(storage, JSON.stringify([serverUrl(options.url), user]), options);
-  }
-
-  /** Without a token there may be no telling whose storage to open, so each later token is another chance. */
-  private async openStorage(token?: string): Promise<void> {
-    if (!this.storage || this.persistence) return;
-    const storageError = (storage_error: string | null) => {
-      if (storage_error !== this.status.storage_error) this.show({ storage_error });
-    };
-    const shelf = await this.findShelf(this.storage, token).catch((error) =>
-      storageError(`the user is not known; pass \`user\` to open storage without a token: ${describe(error)}`),
-    );
-    if (!shelf || this.persistence || this.closing) return;
-    this.persistence = new Persistence(shelf, {
-      outboxWrites: () => this.machine?.outboxWrites() ?? [],
-      cache: () => this.machine?.cache(),
-      restore: (cache, outbox) => this.input({ type: "restore", cache, outbox }),
-      storageError,
-    });
-    this.persistence.connectionChanged(this.status.state === "online");
-    await this.persistence.tend();
-  }
-
-  private async signedOutElsewhere(account: string): Promise<void> {
-    const shelf = this.persistence?.shelf;
-    if (shelf?.account !== account) return;
+  private async signedOutElsewhere(name: string): Promise<void> {
+    if (!this.account?.is(name)) return;
     await this.close();
-    await shelf.clear();
+    await this.account.signOut({ announces: false });
   }
 
   private input(input: Input): void {
@@ -199,7 +171,7 @@ export class Driver {
   private flush(): void {
     let isChanged = false;
     for (const effect of this.guard((machine) => machine.flush()) ?? []) isChanged = this.apply(effect) || isChanged;
-    if (!this.storage && ++this.flushes % DISCARD_EVERY_FLUSHES === 0) this.machine?.outboxWrites();
+    if (!this.account && ++this.flushes % DISCARD_EVERY_FLUSHES === 0) this.machine?.outboxWrites();
     if (isChanged) this.notify();
   }
 
@@ -218,10 +190,10 @@ export class Driver {
         this.wakeTimer = setTimeout(() => this.input({ type: "wake" }), Math.max(0, effect.at - Date.now()));
         return false;
       case "outbox_changed":
-        this.persistence?.outboxChanged();
+        this.account?.persistence?.outboxChanged();
         return false;
       case "cache_changed":
-        this.persistence?.cacheChanged();
+        this.account?.persistence?.cacheChanged();
         return false;
       case "done":
         this.calls.done(effect.tickets, effect.outcome);
@@ -233,7 +205,6 @@ export class Driver {
         this.status = { ...effect.status, storage_error: this.status.storage_error };
         return true;
       default:
-        this.history.notice(effect);
         this.view.apply(effect);
         return true;
     }
@@ -245,10 +216,9 @@ export class Driver {
   }
 
   private notify(): void {
-    this.persistence?.connectionChanged(this.status.state === "online");
+    this.account?.connectionChanged(this.status.state === "online");
     this.changes.emit();
     this.intake.release();
-    this.history.update(this.status.state === "online");
   }
 
   private guard<T>(use: (machine: Machine) => T): T | undefined {
@@ -272,7 +242,7 @@ export class Driver {
   private end(status: Partial<Status>): Promise<void> {
     if (this.closing) return this.closing;
     this.phase = "closed";
-    this.closing = this.persistence?.close() ?? Promise.resolve();
+    this.closing = this.account?.close() ?? Promise.resolve();
     clearTimeout(this.wakeTimer);
     this.network.close();
     this.unwatch?.();

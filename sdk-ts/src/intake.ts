@@ -11,7 +11,6 @@ export interface Request {
   /** Whether the view shows what the call builds on. If not, the call waits for the workspace to load. */
   isReady?(): boolean;
   make(ticket: number): { input: Input; attempted: Attempted | null };
-  isOwn?: boolean;
 }
 
 interface Target {
@@ -33,7 +32,7 @@ export class Intake {
   ) {}
 
   call(request: Request): Promise<Outcome | null> {
-    const [ticket, promise] = this.calls.open(request.isOwn ?? false);
+    const [ticket, promise] = this.calls.open();
     if (this.held.length >= this.limit) {
       this.refuse(ticket, request, failure("outbox_full", "too many calls wait for the workspace to load"));
     } else {

@@ -41,7 +41,7 @@ export function detach<T>(value: T): T {
 
 /** What is not JSON is left as it is, to fail where failures are reported. */
 export function detachIfJson<T>(value: T): T {
-  return faultIn({ value }) ? value : detach(value);
+  return faultIn({ value }) ? value : JSON.parse(JSON.stringify({ value })).value;
 }
 
 /** As in `Object` or `Date`. Unlike the prototype, it is the same for a value from another realm. */

@@ -4,13 +4,13 @@ import init, { Client } from "../wasm/client.js";
 import type { Effect, Input, Options, OutboxWrite } from "./generated/wire.js";
 import { encode } from "./json.js";
 import { type ConnectOptions, DEFAULT_OUTBOX_LIMIT } from "./options.js";
-import type { Platform } from "./platform.js";
+import type { Frame, Platform } from "./platform.js";
 import type { ViewEffect } from "./view.js";
 
 export interface Machine {
   /** Throws, and changes nothing, if the input is malformed. */
   input(input: Input): void;
-  frame(connection: number, text: string): void;
+  frame(connection: number, frame: Frame): void;
   flush(): Effect[];
   watch(threadId: string): ViewEffect[];
   outboxWrites(): OutboxWrite[];
@@ -47,7 +47,7 @@ export async function createMachine(options: ConnectOptions, platform: Platform)
   const client = new Client(JSON.stringify(settings));
   return {
     input: (input) => client.input(encode(input), Date.now()),
-    frame: (connection, text) => client.frame(connection, utf8(text), Date.now()),
+    frame: (connection, frame) => client.frame(connection, typeof frame === "string" ? utf8(frame) : frame, Date.now()),
     flush: () => JSON.parse(client.flush(Date.now())),
     watch: (threadId) => JSON.parse(client.watch(threadId)),
     outboxWrites: () => JSON.parse(client.outbox_writes()),

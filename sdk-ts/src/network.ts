@@ -3,14 +3,14 @@
 import { createParser } from "eventsource-parser";
 import { describe } from "./errors.js";
 import type { Effect, Input } from "./generated/wire.js";
-import type { Platform } from "./platform.js";
+import type { Frame, Platform } from "./platform.js";
 
-export type NetworkEffect = Extract<Effect, { type: "open_socket" | "open_stream" | "send" | "fetch" | "abandon" }>;
+type NetworkEffect = Extract<Effect, { type: "open_socket" | "open_stream" | "send" | "fetch" | "abandon" }>;
 type Of<Type> = Extract<NetworkEffect, { type: Type }>;
 
-export interface NetworkEvents {
+interface NetworkEvents {
   token(): Promise<string>;
-  frame(connection: number, text: string): void;
+  frame(connection: number, frame: Frame): void;
   input(input: Input): void;
 }
 
@@ -82,13 +82,15 @@ export class Network {
   private async socket({ connection, path, hello }: Of<"open_socket">, { signal }: AbortController) {
     const token = await this.events.token();
     signal.throwIfAborted();
-    const socket = this.platform.openSocket(`${this.base().replace("http", "ws")}/${path}`, String(hello.protocol));
+    const url = `${this.base().replace("http", "ws")}/${path}`;
+    const socket = this.platform.openSocket(url, String(hello.protocol), (frame) =>
+      this.events.frame(connection, frame),
+    );
     signal.addEventListener("abort", () => (socket.terminate ? socket.terminate() : socket.close()));
     socket.onopen = () => {
       this.sockets.set(connection, socket);
       socket.send(JSON.stringify({ ...hello, token }));
     };
-    socket.onmessage = ({ data }) => typeof data === "string" && this.events.frame(connection, data);
     return new Promise<[number, string]>((resolve) => {
       socket.onclose = ({ code, reason }) => resolve([code, reason]);
       socket.onerror = (event) => resolve([0, "message" in event ? String(event.message) : ""]);

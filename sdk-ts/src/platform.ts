@@ -1,11 +1,14 @@
 import type { WasmSource } from "./options.js";
 import type { WorkspaceStorage } from "./storage.js";
 
+export type Frame = string | Uint8Array;
+
 /** What differs between a browser and Node. */
 export interface Platform {
   /** Where `fetch`, `AbortController` and `crypto` are. */
   host: typeof globalThis;
-  openSocket(url: string, protocol: string): WebSocket & { terminate?(): void };
+  /** `receive` is given each text frame, which may be in UTF-8 that is yet to be checked. */
+  openSocket(url: string, protocol: string, receive: (frame: Frame) => void): WebSocket & { terminate?(): void };
   wasm(): Promise<WasmSource>;
   /** Calls `task` once the input that has already arrived is read. */
   soon(task: () => void): void;
@@ -23,3 +26,9 @@ export interface PageEvents {
   leaving(): void;
   signedOut(account: string): void;
 }
+
+export const openStandardSocket: Platform["openSocket"] = (url, protocol, receive) => {
+  const socket = new WebSocket(url, protocol);
+  socket.onmessage = ({ data }) => typeof data === "string" && receive(data);
+  return socket;
+};

@@ -2,11 +2,12 @@
 
 import { applyChanges } from "./changes.js";
 import type { ArtifactHeader, Data, Effect, Peer, Place, Proposal, Run, Thread } from "./generated/wire.js";
+import { Items } from "./items.js";
 import type { Item, Message, ThreadView } from "./types.js";
 
 export type ViewEffect = Extract<
   Effect,
-  { type: "artifact" | "thread" | "proposal" | "run" | "item" | "peer" | "gone" }
+  { type: "artifact" | "thread" | "proposal" | "run" | "items" | "peer" | "gone" }
 >;
 export type ShownArtifact = ArtifactHeader & { data: Data };
 
@@ -44,9 +45,22 @@ class Table<Row> {
 const byCreation = (a: { created_seq: number }, b: { created_seq: number }) => a.created_seq - b.created_seq;
 
 class Timeline {
-  readonly items = new Table<Item>((a, b) => a.order - b.order || (a.key < b.key ? -1 : 1));
+  readonly items = new Items();
   hasOlder = false;
   shown?: ThreadView;
+  private messages: readonly Message[] = [];
+  private messagesOf?: readonly Item[];
+
+  /** The list keeps its identity while only other items change. */
+  listMessages(): readonly Message[] {
+    const items = this.items.list();
+    if (items === this.messagesOf) return this.messages;
+    const messages = items.filter((item) => item.type === "message");
+    const isSame = messages.length === this.messages.length && messages.every((one, at) => one === this.messages[at]);
+    this.messagesOf = items;
+    if (!isSame) this.messages = messages;
+    return this.messages;
+  }
 }
 
 export class View {
@@ -64,19 +78,11 @@ export class View {
     timeline.shown ??= {
       ...thread,
       items: timeline.items.list(),
-      messages: timeline.items.list("messages", (item) => item.type === "message") as Message[],
+      messages: timeline.listMessages(),
       run: this.runs.get(thread.run_id ?? "") ?? null,
       has_older: timeline.hasOlder,
     };
     return timeline.shown;
-  }
-
-  item(threadId: string, key: string): Item | undefined {
-    return this.timelines.get(threadId)?.items.get(key);
-  }
-
-  hasOlder(threadId: string): boolean {
-    return this.timelines.get(threadId)?.hasOlder ?? false;
   }
 
   apply(effect: ViewEffect): void {
@@ -90,9 +96,9 @@ export class View {
         this.threads.set(effect.thread.id, effect.thread);
         this.changed(effect.thread.id).hasOlder = effect.has_older;
         break;
-      case "item": {
-        const { key, order, actor, run_id, ts, body } = effect.item;
-        this.changed(effect.thread_id).items.set(key, Object.assign(body, { key, order, actor, run_id, ts }));
+      case "items": {
+        const { items } = this.changed(effect.thread_id);
+        for (const row of effect.rows) items.take(row, effect.actors);
         break;
       }
       case "run":
@@ -112,7 +118,7 @@ export class View {
 
   private remove(what: Place): void {
     if (what.kind === "item") {
-      this.changed(what.thread_id).items.set(what.key, undefined);
+      this.changed(what.thread_id).items.remove(what.key);
       return;
     }
     const run = what.kind === "run" && this.runs.get(what.id);

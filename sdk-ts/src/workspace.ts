@@ -4,14 +4,13 @@ import { draft } from "./draft.js";
 import { Driver } from "./driver.js";
 import { ArtifactrError, describe, failure, invalid, notFound } from "./errors.js";
 import type * as wire from "./generated/wire.js";
+import { MAX_PRESENCE_BYTES } from "./generated/wire.js";
 import { newId } from "./ids.js";
 import { detach, detachIfJson } from "./json.js";
 import type { ConnectOptions } from "./options.js";
 import type { Platform } from "./platform.js";
 import type { Artifact, Creation, DefaultKinds, KindOf, Status, ThreadView } from "./types.js";
 import type { ShownArtifact } from "./view.js";
-
-const MAX_PRESENCE_BYTES = 4096;
 
 export interface InThread {
   /** The thread that the change is made from. */
@@ -207,7 +206,7 @@ export class Workspace<Kinds = DefaultKinds> {
 
   /** Fetches the page of a thread's history before what is held. */
   loadOlder(threadId: string): Promise<unknown> {
-    return this.driver.loadOlder(threadId, false);
+    return this.driver.loadOlder(threadId);
   }
 
   /** Shows `data` to the peers, now and after each reconnection. */

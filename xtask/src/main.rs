@@ -10,10 +10,10 @@ use std::{
     collections::{BTreeMap, HashSet},
 };
 
-use artifactr_client::{Effect, Input, Options, OutboxWrite};
+use artifactr_client::{Effect, Input, Item, Options, OutboxWrite};
 use artifactr_core::{
     ProposalPreview, Revision, Snapshot,
-    frame::{ClientFrame, ServerFrame},
+    frame::{ClientFrame, MAX_PRESENCE_BYTES, ServerFrame},
 };
 use ts_rs::{Config, TS, TypeVisitor};
 
@@ -41,9 +41,10 @@ fn declarations() -> String {
     let mut all =
         Declarations { config: Config::new().with_large_int("number"), seen: HashSet::new(), by_name: BTreeMap::new() };
     all.visit::<(ClientFrame, ServerFrame, Snapshot, Revision, ProposalPreview)>();
-    all.visit::<(Options, Input, Effect, OutboxWrite)>();
+    all.visit::<(Options, Input, Effect, Item, OutboxWrite)>();
     all.by_name
         .into_values()
+        .chain([format!("export const MAX_PRESENCE_BYTES = {MAX_PRESENCE_BYTES};\n")])
         .fold("// Generated from the Rust types by `make generate`. Do not edit.\n".into(), |file, one| {
             file + "\n" + &one
         })

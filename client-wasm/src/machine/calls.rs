@@ -1,17 +1,14 @@
 //! What the application asks for.
 
-use artifactr_core::{ArtifactId, Command, CommandId, Entity, Envelope, Rejection, ThreadId};
-use serde_json::Value;
+use artifactr_core::{ArtifactId, Command, CommandId, Entity, Rejection, ThreadId};
 
-use super::{Machine, closed, connect::escaped};
+use super::{Machine, closed};
 use crate::{
-    DataChange, Effect, Handle, Identity, Millis, Place, Problem, Ticket,
+    DataChange, Effect, Identity, Millis, Problem, Ticket,
     entry::{Draft, Entry, Intent, changed, name_new_things},
-    link::{Phase, problem_of, refusal_in},
+    link::Phase,
     to_json,
 };
-
-const PAGE_EVENTS: usize = 100;
 
 pub(super) struct Edit {
     pub artifact_id: ArtifactId,
@@ -39,7 +36,7 @@ impl Machine {
         };
         let draft = Draft { artifact_id, kind: shown.kind.clone(), base: base.clone(), mine, summary, thread_id };
         if draft.mine == draft.base {
-            return self.outbox.effects.push(Effect::Done { tickets: vec![ticket], outcome: None });
+            return self.finish(vec![ticket]);
         }
         let checked = match shown.archived {
             true => {
@@ -79,50 +76,15 @@ impl Machine {
         self.last_id
     }
 
-    pub(super) fn load_older(&mut self, ticket: Ticket, thread_id: ThreadId) {
-        match self.pages.iter_mut().find(|(_, loading, _)| *loading == thread_id) {
-            _ if self.link.phase == Phase::Closed => self.refuse(vec![ticket], closed()),
-            Some((.., tickets)) => tickets.push(ticket),
-            None => self.fetch_page(thread_id, vec![ticket]),
+    pub(super) fn finish(&mut self, tickets: Vec<Ticket>) {
+        if !tickets.is_empty() {
+            self.outbox.effects.push(Effect::Done { tickets, outcome: None });
         }
     }
 
-    fn fetch_page(&mut self, thread_id: ThreadId, tickets: Vec<Ticket>) {
-        let Some(timeline) = self.replica.timelines.get(&thread_id).filter(|_| self.replica.has_older(&thread_id))
-        else {
-            return self.outbox.effects.push(Effect::Done { tickets, outcome: None });
-        };
-        let path =
-            format!("threads/{}/events?before_seq={}&last={PAGE_EVENTS}", escaped(&thread_id), timeline.complete_from);
-        self.pages.push((self.link.fetch(path, None), thread_id, tickets));
-    }
-
-    /// Pages that were asked for would not join up with a new snapshot.
-    pub(super) fn restart_pages(&mut self) {
-        for (handle, thread_id, tickets) in std::mem::take(&mut self.pages) {
-            self.effects.push(Effect::Abandon { handle });
-            self.fetch_page(thread_id, tickets);
+    pub(super) fn refuse(&mut self, tickets: Vec<Ticket>, problem: Problem) {
+        if !tickets.is_empty() {
+            self.outbox.effects.push(Effect::Failed { tickets, problem, attempted: None });
         }
-    }
-
-    pub(super) fn paged(&mut self, request: Handle, status: u16, body: &str) {
-        let Some(at) = self.pages.iter().position(|(handle, ..)| *handle == request) else { return };
-        let (_, thread_id, tickets) = self.pages.remove(at);
-        let Some(page) = crate::from_json::<Vec<Value>>(body).ok().filter(|_| status == 200) else {
-            return self.refuse(tickets, refusal_in(body).map_or_else(|| problem_of(status, body), Problem::from));
-        };
-        let envelopes: Vec<Envelope> = page.iter().filter_map(|event| crate::from_json(&to_json(event)).ok()).collect();
-        envelopes.iter().for_each(|envelope| self.replica.add_to_timeline(envelope));
-        if let Some(timeline) = self.replica.timelines.get_mut(&thread_id) {
-            timeline.complete_from =
-                envelopes.first().filter(|_| page.len() == PAGE_EVENTS).map_or(0, |first| first.seq);
-        }
-        self.replica.touched.push(Place::Thread { id: thread_id });
-        self.replica_changed = true;
-        self.outbox.effects.push(Effect::Done { tickets, outcome: None });
-    }
-
-    fn refuse(&mut self, tickets: Vec<Ticket>, problem: Problem) {
-        self.outbox.effects.push(Effect::Failed { tickets, problem, attempted: None });
     }
 }

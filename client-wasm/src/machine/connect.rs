@@ -55,7 +55,7 @@ impl Machine {
             let (_, command_id) = self.posts.remove(at);
             self.posted(&command_id, status, body, now);
         } else if self.link.phase != Phase::Checking(request) {
-            self.paged(request, status, body);
+            self.paged(request, status, body, now);
         } else if status != 200 {
             self.fail(problem_of(status, body), now);
         } else if self.resumable {
@@ -64,7 +64,7 @@ impl Machine {
             self.replica = Replica::from_snapshot(snapshot, self.options.threads.as_deref());
             (self.loaded, self.resumable, self.replica_changed) = (true, true, true);
             self.outbox.doubt_all();
-            self.restart_pages();
+            self.restart_history();
             self.open(now);
         } else {
             self.fail(problem_of(status, body), now);

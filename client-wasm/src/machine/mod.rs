@@ -3,6 +3,7 @@
 mod calls;
 mod connect;
 mod frames;
+mod history;
 
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use artifactr_core::{Actor, CommandId, Limits, PeerId, ThreadId, frame::ClientFr
 use serde_json::Value;
 
 use crate::{
-    Effect, Handle, Identity, Input, Millis, Options, OutboxWrite, Problem, ProblemCode, Status, Ticket, Transport,
+    Effect, Handle, Identity, Input, Millis, Options, OutboxWrite, Problem, ProblemCode, Status, Transport,
     link::{Link, Phase},
     outbox::Outbox,
     replica::Replica,
@@ -41,7 +42,7 @@ pub struct Machine {
     last_id: u128,
     /// Over SSE, the commands that are being POSTed.
     posts: Vec<(Handle, CommandId)>,
-    pages: Vec<(Handle, ThreadId, Vec<Ticket>)>,
+    history: history::History,
     peers: Vec<PeerId>,
     presence: Presence,
     replica_changed: bool,
@@ -75,7 +76,7 @@ impl Machine {
             welcome_head: (0, None),
             last_id: 0,
             posts: Vec::new(),
-            pages: Vec::new(),
+            history: history::History::default(),
             peers: Vec::new(),
             presence: Presence::default(),
             replica_changed: false,
@@ -101,7 +102,7 @@ impl Machine {
             Input::Edit { ticket, artifact_id, changes, summary, thread_id } => {
                 self.edit(ticket, calls::Edit { artifact_id, changes, summary, thread_id }, now);
             }
-            Input::LoadOlder { ticket, thread_id } => self.load_older(ticket, thread_id),
+            Input::LoadOlder { ticket, thread_id } => self.load_older(vec![ticket], thread_id),
             Input::Presence { data } => (self.presence.data, self.presence.is_sent) = (Some(data), false),
             Input::Close => self.close(),
         }
@@ -113,6 +114,7 @@ impl Machine {
         self.outbox.reached(self.replica.state.head_seq);
         self.send_commands();
         self.send_presence(now);
+        self.load_owed(now);
         self.refresh_view();
 
         let status = self.status();
@@ -126,6 +128,7 @@ impl Machine {
             .deadline
             .into_iter()
             .chain(presence_due)
+            .chain(self.history.retry_at)
             .min()
             .filter(|at| self.told_wake.is_none_or(|told| *at < told))
         {
@@ -137,9 +140,10 @@ impl Machine {
         effects
     }
 
-    /// The effects that show a thread's items. From now on a flush has their changes too.
+    /// The effects that show a thread's items. From now on a flush has their changes too, and loads its newest page.
     pub fn watch(&mut self, thread_id: ThreadId) -> Vec<Effect> {
         let mut effects = Vec::new();
+        self.history.owed.push(thread_id.clone());
         self.view.watch(&self.replica, thread_id, &mut effects);
         effects
     }
@@ -232,14 +236,8 @@ impl Machine {
     fn close(&mut self) {
         self.link.leave(Phase::Closed, None);
         self.disconnected();
-        let closed = closed();
-        self.outbox.abandon(&closed);
-        for (handle, _, tickets) in self.pages.drain(..) {
-            self.effects.extend([
-                Effect::Abandon { handle },
-                Effect::Failed { tickets, problem: closed.clone(), attempted: None },
-            ]);
-        }
+        self.outbox.abandon(&closed());
+        self.reload_pages();
     }
 }
 

@@ -308,9 +308,12 @@ impl Screen {
             Effect::Artifact { artifact, changes } => changes
                 .into_iter()
                 .for_each(|change| apply(self.artifacts.entry(artifact.id.to_string()).or_default(), change)),
-            Effect::Item { thread_id, item } => {
-                let ItemBody::Message { content, .. } = item.body.clone() else { panic!("not a message") };
-                self.messages.insert((thread_id.to_string(), item.key.clone()), content);
+            Effect::Items { thread_id, rows, .. } => {
+                for Row { is_new, item, .. } in rows {
+                    let ItemBody::Message { content, .. } = item.body.clone() else { panic!("not a message") };
+                    let before = self.messages.insert((thread_id.to_string(), item.key.clone()), content);
+                    assert_eq!(is_new, before.is_none());
+                }
             }
             Effect::Gone { what: Place::Artifact { id } } => assert!(self.artifacts.remove(&*id).is_some()),
             Effect::Gone { what: Place::Item { thread_id, key } } => {

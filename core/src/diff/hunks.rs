@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use indexmap::IndexMap;
 use serde_json::Value;
 use similar::algorithms::{DiffHook, myers};
 
@@ -94,7 +93,7 @@ fn of_tokens<'a>(old: &[&'a str], new: &[&'a str]) -> Vec<Hunk> {
         (a, b) if a == 0 || b == 0 || a + b > MAX_TOKENS => return vec![middle],
         _ => {}
     }
-    let mut numbers = IndexMap::new();
+    let mut numbers = crate::Map::default();
     let [old, new] = [&old[middle.old], &new[middle.new]].map(|tokens| {
         let number = |token: &&'a str| {
             let next = numbers.len();

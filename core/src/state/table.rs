@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use crate::Map;
 
 /// Entities by id, in the order of their creation. Changes are provisional until
 /// [`settle`](Self::settle) keeps them or [`roll_back`](Self::roll_back) undoes them.
 #[derive(Clone, Debug)]
 pub struct Table<V> {
-    rows: IndexMap<Arc<str>, Row<V>>,
+    rows: Map<Arc<str>, Row<V>>,
     /// The places of the rows that are not as they were settled.
     changed: Vec<usize>,
 }
@@ -27,7 +27,7 @@ pub trait Keyed: Clone {
 
 impl<V> Default for Table<V> {
     fn default() -> Self {
-        Self { rows: IndexMap::new(), changed: Vec::new() }
+        Self { rows: Map::default(), changed: Vec::new() }
     }
 }
 

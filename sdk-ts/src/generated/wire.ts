@@ -188,7 +188,7 @@ rebase?: boolean, };
 /**
  * Something for the driver to do. Paths are relative to the workspace's URL.
  */
-export type Effect = { "type": "open_socket", connection: number, path: string, hello: { [key in string]: JsonValue }, } | { "type": "open_stream", connection: number, path: string, } | { "type": "send", connection: number, text: string, } | { "type": "abandon", handle: number, } | { "type": "fetch", request: number, path: string, body: string | null, } | { "type": "wake_at", at: number, } | { "type": "outbox_changed" } | { "type": "cache_changed" } | { "type": "done", tickets: Array<number>, outcome: Outcome | null, } | { "type": "failed", tickets: Array<number>, problem: Problem, attempted: Attempted | null, } | { "type": "status", status: Status, } | { "type": "artifact", artifact: ArtifactHeader, changes: Array<DataChange>, } | { "type": "thread", thread: Thread, has_older: boolean, } | { "type": "proposal", proposal: Proposal, } | { "type": "run", run: Run, } | { "type": "item", thread_id: ThreadId, item: Item, } | { "type": "peer", peer: Peer, } | { "type": "gone", what: Place, };
+export type Effect = { "type": "open_socket", connection: number, path: string, hello: { [key in string]: JsonValue }, } | { "type": "open_stream", connection: number, path: string, } | { "type": "send", connection: number, text: string, } | { "type": "abandon", handle: number, } | { "type": "fetch", request: number, path: string, body: string | null, } | { "type": "wake_at", at: number, } | { "type": "outbox_changed" } | { "type": "cache_changed" } | { "type": "done", tickets: Array<number>, outcome: Outcome | null, } | { "type": "failed", tickets: Array<number>, problem: Problem, attempted: Attempted | null, } | { "type": "status", status: Status, } | { "type": "artifact", artifact: ArtifactHeader, changes: Array<DataChange>, } | { "type": "thread", thread: Thread, has_older: boolean, } | { "type": "proposal", proposal: Proposal, } | { "type": "run", run: Run, } | { "type": "items", thread_id: ThreadId, actors: Array<Actor>, rows: Array<Row>, } | { "type": "peer", peer: Peer, } | { "type": "gone", what: Place, };
 
 /**
  * The kinds of thing that a rejection can name.
@@ -561,6 +561,11 @@ export type Revision = { artifact_id: ArtifactId, version: number, kind: string,
 patch: Patch | null, actor: Actor, proposal_id: ProposalId | null, archived: boolean, trace_id: string | null, seq: number, ts: string, summary: string | null, };
 
 /**
+ * An item as the driver is told of it.
+ */
+export type Row = [boolean, string, number, number, RunId | null, string | null, ItemBody];
+
+/**
  * An agent's turn in a thread.
  */
 export type Run = { id: RunId, thread_id: ThreadId, status: RunStatus, 
@@ -739,3 +744,5 @@ export type WithdrawProposal = { proposal_id: ProposalId, reason?: string | null
  * A workspace, within its tenant.
  */
 export type WorkspaceId = string;
+
+export const MAX_PRESENCE_BYTES = 4096;

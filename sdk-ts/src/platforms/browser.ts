@@ -1,12 +1,12 @@
 import { indexedDbStorage } from "../indexed-db.js";
-import type { Platform } from "../platform.js";
+import { openStandardSocket, type Platform } from "../platform.js";
 
 const SIGN_OUT_CHANNEL = "artifactr/sign-out";
 const storage = indexedDbStorage();
 
 export const platform: Platform = {
   host: globalThis,
-  openSocket: (url, protocol) => new WebSocket(url, protocol),
+  openSocket: openStandardSocket,
   storage: () => storage,
 
   async wasm() {

@@ -1,70 +1,14 @@
-//! JSON Schemas, all derived from the types that serde reads and writes.
+//! Named schemas that refer to one another, as a document holds them.
 
-use artifactr_core::{
-    Object,
-    frame::{ClientFrame, ServerFrame},
-};
+use artifactr_core::Object;
 use schemars::{
-    JsonSchema, Schema, SchemaGenerator,
+    JsonSchema, SchemaGenerator,
     generate::SchemaSettings,
     transform::{RecursiveTransform, ReplaceBoolSchemas},
 };
 use serde_json::{Value, json};
 
-/// The schema of a tool's arguments, in the plain form that every MCP client and model provider takes.
-pub(crate) fn flat<T: JsonSchema>() -> Object {
-    flat_with::<T>(|schema| {
-        for keyword in ["minLength", "maxLength", "pattern"] {
-            schema.ensure_object().shift_remove(keyword);
-        }
-    })
-}
-
-/// The schema of a query's parameters, or of one in a path.
-pub(crate) fn in_url<T: JsonSchema>() -> Object {
-    flat_with::<T>(bound_integers)
-}
-
-/// One object, with no references, unions or nulls.
-fn flat_with<T: JsonSchema>(first: fn(&mut Schema)) -> Object {
-    let settings = SchemaSettings::draft2020_12()
-        .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None))
-        .with_transform(RecursiveTransform(first))
-        .with_transform(RecursiveTransform(flatten));
-    let mut schema = settings.into_generator().into_root_schema_for::<T>();
-    let object = schema.ensure_object();
-    if object["type"] == "object" {
-        object.entry("properties").or_insert_with(|| json!({}));
-    }
-    std::mem::take(object)
-}
-
-/// A `format` only hints at a range.
-fn bound_integers(schema: &mut Schema) {
-    match schema.get("format").and_then(Value::as_str) {
-        Some("uint32") => schema.insert("maximum".into(), u32::MAX.into()),
-        Some("uint64") => schema.insert("maximum".into(), u64::MAX.into()),
-        _ => None,
-    };
-}
-
-fn flatten(schema: &mut Schema) {
-    let object = schema.ensure_object();
-    for keyword in ["title", "format", "additionalProperties", "default"] {
-        object.shift_remove(keyword);
-    }
-    if let Some(Value::Array(types)) = object.get("type") {
-        object["type"] = types.iter().find(|name| *name != "null").cloned().unwrap_or_default();
-    }
-    if let Some(Value::Array(values)) = object.get_mut("enum") {
-        values.retain(|value| !value.is_null());
-    }
-    if let Some(Value::String(text)) = object.get_mut("description") {
-        *text = text.replace('\n', " ");
-    } else if object.is_empty() {
-        object.insert("description".into(), "Any JSON value.".into());
-    }
-}
+use super::bound_integers;
 
 /// Collects the named schemas of one document.
 pub(crate) struct Definitions {
@@ -152,18 +96,4 @@ fn variant_name(union: &str, tag_value: &str) -> String {
         "LiveEvent" => name + "Event",
         _ => name + union,
     }
-}
-
-/// `schemas/artifactr.v1.json`: every frame of the protocol.
-pub(crate) fn protocol() -> Value {
-    let mut definitions = Definitions::at("/$defs");
-    let (client, server) = (definitions.add::<ClientFrame>(), definitions.add::<ServerFrame>());
-    json!({
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "title": artifactr_core::PROTOCOL,
-        "description": "`client` is any frame that a client sends, and `server` any that the server sends.",
-        "type": "object",
-        "properties": {"client": client, "server": server},
-        "$defs": definitions.finish(),
-    })
 }

@@ -145,9 +145,11 @@ describe("Anthropic's thinking", () => {
 
   test("is left out once the provider says that what came before it has changed", async () => {
     const message = "Invalid `signature` in `thinking` block. The block is bound to a different conversation.";
-    const chat = await rig.chat([[{ thinking: "Hm.", signature: "c2ln" }, create("a")], { status: 400, message }]);
+    const thinkAndCreate = (signature: string, id: string) => [{ thinking: "Hm.", signature }, create(id)];
+    const chat = await rig.chat([thinkAndCreate("c2ln", "a"), { status: 400, message }, thinkAndCreate("bmV3", "b")]);
     expect(await chat.turn()).toMatchObject({ status: "completed" });
-    expect(chat.requests.map(({ body }) => JSON.stringify(body).includes("c2ln"))).toEqual([false, true, false]);
+    const signatures = chat.requests.map(({ body }) => JSON.stringify(body).match(/c2ln|bmV3/g));
+    expect(signatures).toEqual([null, ["c2ln"], null, ["bmV3"]]);
   });
 
   test("is not sent to another model", async () => {

@@ -7,6 +7,7 @@ mod conversation;
 mod model;
 mod output;
 mod prompt;
+mod reading;
 mod remote;
 mod retry;
 mod tool_deltas;

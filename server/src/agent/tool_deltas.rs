@@ -32,11 +32,7 @@ impl Calls {
         if self.0[at].call.name.is_empty() {
             self.0[at].call.name = name.unwrap_or_default();
         }
-        match &delta["function"]["arguments"] {
-            Value::Null => self.extend(at, "", output),
-            Value::String(more) => self.extend(at, more, output),
-            whole => self.extend(at, &whole.to_string(), output),
-        }
+        self.extend_with(at, &delta["function"]["arguments"], output)
     }
 
     /// Takes a call with all of its arguments so far.
@@ -54,7 +50,7 @@ impl Calls {
         output: &mut Output,
     ) -> Result<(), Failure> {
         let at = self.start(id, name, None, output);
-        self.extend(at, &if arguments.is_null() { String::new() } else { arguments.to_string() }, output)
+        self.extend_with(at, arguments, output)
     }
 
     /// Takes more of the arguments of the call with this id, or of the last call. Returns whether there is one.
@@ -79,6 +75,15 @@ impl Calls {
         let part = output.start_call(&name);
         self.0.push(Building { call: ToolCall { id, name, ..ToolCall::default() }, index, part });
         self.0.len() - 1
+    }
+
+    /// Arguments come as text, or else whole.
+    fn extend_with(&mut self, at: usize, arguments: &Value, output: &mut Output) -> Result<(), Failure> {
+        match arguments {
+            Value::Null => self.extend(at, "", output),
+            Value::String(more) => self.extend(at, more, output),
+            whole => self.extend(at, &whole.to_string(), output),
+        }
     }
 
     fn extend(&mut self, at: usize, more: &str, output: &mut Output) -> Result<(), Failure> {

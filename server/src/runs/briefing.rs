@@ -21,7 +21,7 @@ pub(super) async fn brief(
     let loaded = cell.current().await?;
     let thread = loaded.state.thread(thread_id).map_err(Outage::new)?.clone();
     let followed = thread.focus.iter().filter_map(|id| loaded.state.artifacts.get(id));
-    let changed = followed.filter(|artifact| memory.seen.get(&artifact.id) != Some(&artifact.version));
+    let changed = followed.filter(|artifact| memory.seen.versions.get(&artifact.id) != Some(&artifact.version));
     let changed: Vec<_> =
         changed.map(|artifact| (artifact.clone(), loaded.lineage(&cell.node, &artifact.id))).collect();
     let settled: Vec<_> = memory.proposals.extract_if(.., |id| loaded.state.proposals.get(id).is_none()).collect();
@@ -30,7 +30,7 @@ pub(super) async fn brief(
 
     let mut notes = String::new();
     for (artifact, lineage) in changed {
-        let seen = memory.seen.insert(artifact.id.clone(), artifact.version).unwrap_or(0);
+        let seen = memory.seen.versions.insert(artifact.id.clone(), artifact.version).unwrap_or(0);
         let first = (seen + 1).max(artifact.version.saturating_sub(NAMED_CHANGES - 1));
         let _ =
             writeln!(notes, "Artifact `{}` ({}) is now at version {}:", artifact.id, artifact.kind, artifact.version);

@@ -6,6 +6,7 @@ use artifactr_core::{
 };
 
 use super::{
+    Known,
     desk::Turn,
     driver::{Driver, Halt, persist},
     history::Entry,
@@ -77,7 +78,7 @@ impl Driver {
         workspace: &Workspace,
         call: &ToolCall,
         arguments: Object,
-        known: &mut tools::Known,
+        known: &mut Known,
     ) -> Result<Returned, Halt> {
         let Some(tool) = tools::find(&call.name, Audience::Agent) else {
             return Ok(setup.toolbox.call(&call.name, arguments).await);
@@ -102,21 +103,15 @@ impl Driver {
     }
 
     /// Remembers what the agent now knows, and adds what it worked on to the thread's focus.
-    async fn take_note(&mut self, workspace: &Workspace, effect: Effect, known: &mut tools::Known) -> Result<(), Halt> {
+    async fn take_note(&mut self, workspace: &Workspace, effect: Effect, known: &mut Known) -> Result<(), Halt> {
         let artifact_id = match effect {
             Effect::Read(artifact_id, version) => {
-                self.memory
-                    .seen
-                    .entry(artifact_id.clone())
-                    .and_modify(|seen| *seen = version.max(*seen))
-                    .or_insert(version);
+                self.memory.seen.read(&artifact_id, version);
                 Some(artifact_id)
             }
             Effect::Changed { outcome: Outcome::Applied { artifact_id, version, .. }, base, .. } => {
-                // An edit that was merged over others' leaves the agent still to be told of theirs.
-                let known_now = if version == base + 1 { version } else { base };
-                known.insert(artifact_id.clone(), known_now);
-                self.memory.seen.insert(artifact_id.clone(), known_now);
+                known.changed(&artifact_id, base, version);
+                self.memory.seen.changed(&artifact_id, base, version);
                 Some(artifact_id)
             }
             Effect::Changed { outcome, artifact_id, .. } => {

@@ -1,10 +1,11 @@
 //! What the runner keeps for a thread. It is journalled, and no client sees it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
-use artifactr_core::{Access, Actor, ArtifactId, MessageId, ProposalId, RunId, ThreadId};
+use artifactr_core::{Access, Actor, MessageId, ProposalId, RunId, ThreadId};
 use serde::{Deserialize, Serialize};
 
+use super::Known;
 use crate::{
     json,
     store::{Record, RecordKind},
@@ -73,8 +74,7 @@ pub(crate) struct Claim {
 /// What the thread's agent has been told.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Memory {
-    /// The version of each artifact that it last read or heard of.
-    pub seen: BTreeMap<ArtifactId, u64>,
+    pub seen: Known,
     /// Its proposals whose fate it has not heard.
     pub proposals: Vec<ProposalId>,
 }
@@ -98,12 +98,16 @@ impl Desk {
 impl Turn {
     /// The actor of the run's events.
     pub fn agent(&self, thread_id: &ThreadId) -> Arc<Actor> {
-        let is_principal = matches!(*self.author, Actor::User { .. } | Actor::ExternalAgent { .. });
         Arc::new(Actor::Agent {
             thread_id: thread_id.clone(),
             run_id: Some(self.run_id.clone()),
             name: "assistant".into(),
-            on_behalf_of: is_principal.then(|| self.author.clone()),
+            on_behalf_of: principal(&self.author).cloned(),
         })
     }
+}
+
+/// Whom a run acts for when it answers `author`. A backend's run acts for nobody.
+pub(super) fn principal(author: &Arc<Actor>) -> Option<&Arc<Actor>> {
+    Some(author).filter(|author| matches!(***author, Actor::User { .. } | Actor::ExternalAgent { .. }))
 }

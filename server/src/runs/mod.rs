@@ -8,7 +8,9 @@ mod briefing;
 mod calls;
 mod desk;
 mod driver;
+mod following;
 mod history;
+mod known;
 mod ops;
 mod planner;
 mod runner;
@@ -17,6 +19,7 @@ mod turns;
 pub(crate) use self::{
     desk::{Claim, Desk},
     history::{NO_RESULT, check_transcript},
+    known::Known,
     ops::{RunOp, apply, held},
     runner::{Runner, drive_new, sweep},
     turns::carry_out,

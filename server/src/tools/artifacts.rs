@@ -128,36 +128,17 @@ impl Call<'_> {
         self.thread.map(|(own, _)| own.clone()).or(named)
     }
 
-    fn known(&self, id: &ArtifactId) -> Option<u64> {
-        self.thread.and_then(|(_, known)| known.get(id).copied())
-    }
-
-    /// The version that a change is made on if the caller names none: the one that the thread's
-    /// agent was last told of, or else the current one.
+    /// The version that a change is made on: the current one, if nothing says otherwise.
     async fn base(&self, id: &ArtifactId, named: Option<u64>) -> Result<u64, Error> {
-        match (named, self.known(id)) {
-            (Some(0), _) => Err(Rejection::invalid("base_version", "versions start at 1").into()),
-            // A model may name a version that it has never seen.
-            (Some(named), Some(known)) => Ok(named.min(known)),
-            (Some(version), None) | (None, Some(version)) => Ok(version),
-            (None, None) => match self.workspace.artifact(id).await {
+        match self.thread.map_or(named, |(_, known)| known.base(id, named)) {
+            Some(0) => Err(Rejection::invalid("base_version", "versions start at 1").into()),
+            Some(version) => Ok(version),
+            None => match self.workspace.artifact(id).await {
                 // The command is still sent, as it may be a retry, or follow one that is on its way.
                 Err(Error::Rejected(_)) => Ok(1),
                 found => Ok(found?.version),
             },
         }
-    }
-
-    /// Refuses to let a thread's agent replace what it has never looked at.
-    async fn check_read(&self, id: &ArtifactId) -> Result<(), Error> {
-        if self.thread.is_some() && self.known(id).is_none() {
-            self.workspace.artifact(id).await?;
-            return Err(Rejection::invalid_state(format!(
-                "read artifact `{id}` with read_artifact before you change it this way"
-            ))
-            .into());
-        }
-        Ok(())
     }
 
     async fn change(&self, change: Change, base: u64, routing: Routing) -> Result<Reply, Error> {
@@ -304,7 +285,10 @@ impl Operation for EditData {
     const IMPACT: Impact = Impact::Alters;
 
     async fn run(self, call: Call<'_>) -> Result<Reply, Error> {
-        call.check_read(&self.artifact_id).await?;
+        if let Some((_, known)) = call.thread {
+            call.workspace.artifact(&self.artifact_id).await?;
+            known.check_may_patch(&self.artifact_id)?;
+        }
         self.editing.edit(call, self.artifact_id, Some(self.base_version), Patch::JsonPatch { ops: self.ops }).await
     }
 }

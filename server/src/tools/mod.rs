@@ -7,7 +7,7 @@ mod proposals;
 mod reply;
 mod threads;
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::sync::LazyLock;
 
 use artifactr_core::{ArtifactId, Command, CommandId, Object, Outcome, Rejection, ThreadId};
 use futures_util::future::BoxFuture;
@@ -21,11 +21,9 @@ pub(crate) use self::{
 use crate::{
     Error, Workspace,
     agent::{ASK_USER, ToolSpec},
+    runs::Known,
     schema,
 };
-
-/// The version of each artifact that a thread's agent has been told of.
-pub(crate) type Known = BTreeMap<ArtifactId, u64>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Audience {

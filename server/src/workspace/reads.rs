@@ -79,12 +79,6 @@ impl Workspace {
         Ok(self.cell.current().await?.state.thread(id)?.clone())
     }
 
-    /// Whether a message still waits for its turn.
-    pub(crate) async fn is_waiting(&self, thread_id: &ThreadId, id: &artifactr_core::MessageId) -> Result<bool, Error> {
-        let loaded = self.cell.current().await?;
-        Ok(loaded.desks.get(thread_id).is_some_and(|desk| desk.waiting.iter().any(|message| message.message_id == *id)))
-    }
-
     /// Proposals of one status, oldest first.
     pub async fn proposals(&self, query: ProposalQuery) -> Result<Listing<Proposal>, Error> {
         let after = match &query.after {

@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 
 use artifactr_core::{
-    Actor, DeferredRequest, Envelope, Event, LiveEvent, MessageId, PartKind, RunId, RunStatus, ThreadId,
-    event::ToolStatus, frame::ServerFrame,
+    DeferredRequest, Envelope, Event, LiveEvent, MessageId, PartKind, RunId, RunStatus, ThreadId, event::ToolStatus,
+    frame::ServerFrame,
 };
 use futures_util::TryStreamExt;
 use serde_json::Value;
@@ -226,7 +226,8 @@ impl Story {
             self.is_over = match &self.goal {
                 Goal::Run { told_by, .. } => envelope.seq > *told_by,
                 Goal::Message(id) => {
-                    matches!(envelope.event, Event::RunPaused { .. }) || !self.is_still_owed(id, envelope.seq).await?
+                    matches!(envelope.event, Event::RunPaused { .. })
+                        || !self.workspace.owes_turn(&self.thread_id, id, envelope.seq).await?
                 }
             };
             if !self.is_over && matches!(envelope.event, Event::RunEnded { .. }) {
@@ -240,7 +241,6 @@ impl Story {
         Ok(())
     }
 
-    /// A message is taken only by a run that acts for its author, or by the paused run that it resumes.
     async fn is_told(&mut self, run_id: &RunId) -> Result<bool, Error> {
         let message_id = match &self.goal {
             Goal::Run { run_id: told, .. } => return Ok(told == run_id),
@@ -249,29 +249,9 @@ impl Story {
         if let Some((_, told)) = self.judged.as_ref().filter(|(judged, _)| judged == run_id) {
             return Ok(*told);
         }
-        let run = self.workspace.run(run_id).await?;
-        let is_own =
-            run.actor.on_behalf_of().map_or(matches!(**self.workspace.actor(), Actor::System { .. }), |author| {
-                author.is(self.workspace.actor())
-            });
-        let told = is_own || self.opens_after(self.started_at, &message_id).await? == Some(run_id.clone());
+        let told = self.workspace.takes_message(run_id, &message_id, self.started_at).await?;
         self.judged = Some((run_id.clone(), told));
         Ok(told)
-    }
-
-    /// Whether the message has yet to be taken when a run ends at `seq`.
-    async fn is_still_owed(&self, id: &MessageId, seq: u64) -> Result<bool, Error> {
-        Ok(self.workspace.is_waiting(&self.thread_id, id).await? || self.opens_after(seq, id).await?.is_some())
-    }
-
-    /// The run that the event after `seq` starts or resumes for this message, if it does.
-    async fn opens_after(&self, seq: u64, id: &MessageId) -> Result<Option<RunId>, Error> {
-        let range = EventRange { after_seq: Some(seq), limit: Some(1), ..EventRange::default() };
-        let next = self.workspace.thread_events(&self.thread_id, range).await?.try_next().await?;
-        Ok(match next.map(|event| event.envelope()).transpose()?.map(|envelope| envelope.event) {
-            Some(Event::RunStarted { run_id, message_ids, .. }) if message_ids.contains(id) => Some(run_id),
-            _ => None,
-        })
     }
 
     /// Answering some of a run's requests leaves it paused on the rest, with no event to say so.

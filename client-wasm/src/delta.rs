@@ -1,11 +1,13 @@
-//! Data across the wasm boundary: only changes cross it, and numbers that JavaScript cannot hold survive the trip back.
+//! Data across the wasm boundary: only changes cross it.
 
 use artifactr_core::{
     diff::common_ends,
     reading::{Read, Reader},
 };
 use macro_rules_attribute::apply;
-use serde_json::{Number, Value};
+use serde_json::Value;
+
+use crate::numbers;
 
 /// A shorter text is cheaper to send whole.
 const SPLICE_FROM_BYTES: usize = 256;
@@ -42,6 +44,13 @@ pub enum DataChange {
         end: usize,
         value: Value,
     },
+}
+
+impl DataChange {
+    fn path(&self) -> &[Step] {
+        let (Self::Set { path, .. } | Self::Remove { path } | Self::Splice { path, .. }) = self;
+        path
+    }
 }
 
 /// The changes that turn `old`, or nothing, into `new`.
@@ -103,7 +112,7 @@ pub fn apply(data: &mut Value, changes: Vec<DataChange>) -> Option<()> {
         match change {
             DataChange::Set { path, mut value } => match (path.split_last(), at(data, &path)) {
                 (_, Some(old)) => {
-                    restore_numbers(old, &mut value);
+                    numbers::restore(old, &mut value);
                     *old = value;
                 }
                 (Some((Step::Key(key), parent)), None) => {
@@ -130,6 +139,21 @@ pub fn apply(data: &mut Value, changes: Vec<DataChange>) -> Option<()> {
     Some(())
 }
 
+/// The smallest part of `data` that holds all that `changes` alter.
+pub fn altered<'a>(mut data: &'a Value, changes: &[DataChange]) -> &'a Value {
+    for (depth, step) in changes.first().map_or(&[][..], DataChange::path).iter().enumerate() {
+        let inner = match step {
+            Step::Key(key) => data.get(key),
+            Step::Index(index) => data.get(index),
+        };
+        if !changes.iter().all(|change| change.path().get(depth) == Some(step)) {
+            break;
+        }
+        data = inner.unwrap_or(&Value::Null);
+    }
+    data
+}
+
 fn at<'a>(data: &'a mut Value, path: &[Step]) -> Option<&'a mut Value> {
     path.iter().try_fold(data, |value, step| match step {
         Step::Key(key) => value.get_mut(key),
@@ -151,49 +175,4 @@ fn byte_offset(text: &str, mut units: usize) -> Option<usize> {
 
 fn utf16_length(text: &str) -> usize {
     if text.is_ascii() { text.len() } else { text.chars().count() + text.bytes().filter(|&byte| byte >= 0xf0).count() }
-}
-
-/// JavaScript rounds integers past 2^53 and writes `1.0` as `1`. Wherever `new` holds what such a
-/// number of `old` became, the original is put back, so that an edit changes only what it meant to.
-fn restore_numbers(old: &Value, new: &mut Value) {
-    let mut fragile = Vec::new();
-    find_fragile(old, &mut fragile);
-    if !fragile.is_empty() {
-        restore(Some(old), new, &fragile);
-    }
-}
-
-fn find_fragile<'a>(value: &'a Value, found: &mut Vec<&'a Number>) {
-    match value {
-        Value::Number(number)
-            if !number.is_f64() && number.as_f64().is_some_and(|double| double.abs() >= 2f64.powi(53)) =>
-        {
-            found.push(number)
-        }
-        Value::Number(number) if number.is_f64() && found.is_empty() => found.push(number),
-        Value::Array(items) => items.iter().for_each(|item| find_fragile(item, found)),
-        Value::Object(map) => map.values().for_each(|item| find_fragile(item, found)),
-        _ => {}
-    }
-}
-
-/// A number that is where it was is known by its place, and a large one that moved by its value.
-fn restore(old: Option<&Value>, new: &mut Value, fragile: &[&Number]) {
-    match new {
-        Value::Number(number) => {
-            let is_large = number.as_f64().is_some_and(|double| double.abs() >= 2f64.powi(53));
-            let mut candidates =
-                old.and_then(Value::as_number).into_iter().chain(fragile.iter().copied().take_while(|_| is_large));
-            if let Some(original) = candidates.find(|original| original.as_f64() == number.as_f64()) {
-                *number = original.clone();
-            }
-        }
-        Value::Array(items) => {
-            (0..).zip(items).for_each(|(at, item): (usize, _)| restore(old.and_then(|old| old.get(at)), item, fragile))
-        }
-        Value::Object(map) => {
-            map.iter_mut().for_each(|(key, item)| restore(old.and_then(|old| old.get(key)), item, fragile))
-        }
-        _ => {}
-    }
 }

@@ -58,7 +58,7 @@ pub struct Draft {
     pub thread_id: Option<ThreadId>,
 }
 
-#[derive(Default, PartialEq)]
+#[derive(Default)]
 pub enum Stage {
     #[default]
     Waiting,

@@ -43,6 +43,7 @@ mod delta;
 mod entry;
 mod link;
 mod machine;
+mod numbers;
 mod outbox;
 mod overlay;
 mod replica;

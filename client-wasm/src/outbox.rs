@@ -87,7 +87,7 @@ impl Outbox {
     pub fn unsend(&mut self) {
         self.entries
             .iter_mut()
-            .filter(|entry| entry.stage == Stage::Sent)
+            .filter(|entry| matches!(entry.stage, Stage::Sent))
             .for_each(|entry| entry.stage = Stage::Waiting);
     }
 
@@ -104,7 +104,7 @@ impl Outbox {
     /// edit that waits for the one before it holds up those behind.
     pub fn next_frame(&mut self, state: &State, limits: &Limits, only_stops: bool) -> Option<(CommandId, String)> {
         loop {
-            let waiting = || self.entries.iter().enumerate().filter(|(_, entry)| entry.stage == Stage::Waiting);
+            let waiting = || self.entries.iter().enumerate().filter(|(_, entry)| matches!(entry.stage, Stage::Waiting));
             let (at, entry) =
                 waiting().find(|(_, entry)| entry.is_stop()).or_else(|| waiting().next().filter(|_| !only_stops))?;
             let is_ahead = |earlier: &Entry| !earlier.in_log && earlier.artifact_id() == entry.artifact_id();
@@ -173,7 +173,7 @@ impl Outbox {
 
     /// Something on the way refuses frames that the server would take. Sending the largest again would never end.
     pub fn fail_largest_sent(&mut self, reason: &str) {
-        let sent = self.entries.iter().enumerate().filter(|(_, entry)| entry.stage == Stage::Sent);
+        let sent = self.entries.iter().enumerate().filter(|(_, entry)| matches!(entry.stage, Stage::Sent));
         if let Some((at, _)) = sent.max_by_key(|(_, entry)| entry.bytes) {
             self.fail(
                 at,

@@ -48,3 +48,25 @@ test("an edit leaves exact the integers that JavaScript would round", async () =
   const stored = await fetch(`${alice.base}/artifacts/a`, { headers: alice.headers });
   expect(await stored.text()).toContain("[3,2,9007199254740993,1]");
 });
+
+test("an edit that may have moved integers that JavaScript cannot tell apart is refused, and others land", async () => {
+  const alice = await rig.workspace();
+  const data = `{"title":"","rows":[{"id":9007199254740992,"n":1},{"id":9007199254740993,"n":2}]}`;
+  const body = `{"command_id":"c","command":{"type":"create_artifact","artifact_id":"a","kind":"any","data":${data}}}`;
+  await alice.request("commands", { method: "POST", body });
+  const ws = await online(alice);
+  for (const move of [
+    ({ rows }) => rows.reverse(),
+    ({ rows }) => rows.unshift(rows.pop(), 0),
+    ({ rows }) => rows.shift(),
+  ]) {
+    await expect(ws.edit("a", move)).rejects.toMatchObject({
+      rejection: { type: "patch_failed" },
+      attempted: { type: "edit" },
+    });
+  }
+  await ws.edit("a", (draft) => Object.assign(draft, { title: "Rows" }));
+  await ws.edit("a", ({ rows }) => Object.assign(rows[1], { n: 3, more: true }));
+  const stored = await fetch(`${alice.base}/artifacts/a`, { headers: alice.headers });
+  expect(await stored.text()).toContain(`[{"id":9007199254740992,"n":1},{"id":9007199254740993,"n":3,"more":true}]`);
+});

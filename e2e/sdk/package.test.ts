@@ -1,7 +1,7 @@
 /** What the package holds besides the client. */
 
 import { spawnSync } from "node:child_process";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { PROJECT } from "../support/sdk.ts";
@@ -80,4 +80,10 @@ test("a caller's own compiled module is used, in a Node with no WebSocket", asyn
     stdout: "wasm\nwebsocket applied\n",
     stderr: "",
   });
+});
+
+test("the wasm names no file of the machine that built it", () => {
+  const wasm = readFileSync(join(PROJECT, "node_modules/artifactr-sdk/dist/client.wasm"), "latin1");
+  expect(wasm).toContain("the changes do not fit");
+  expect(wasm.match(/[\w/.-]+\.rs\b/g)).toBeNull();
 });

@@ -1,6 +1,6 @@
 /** The SDK through a link that breaks. */
 
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { eventually } from "../support/client.ts";
 import { Server, token } from "../support/server.ts";
 import { append, failureOf, online, open, reach, storedText, useServer } from "./rig.ts";
@@ -146,6 +146,45 @@ test("another log at the same address replaces the view, and a thread's history 
   } finally {
     await other.dispose();
   }
+});
+
+describe("a page of history", () => {
+  async function withHistory(count: number, content: string) {
+    const [alice, proxy] = [await rig.workspace(), await rig.proxy()];
+    const writer = await online(alice);
+    await Promise.all([
+      writer.createThread({ id: "t" }),
+      ...Array.from({ length: count }, () => writer.post("t", content)),
+    ]);
+    return { proxy, ws: await online(alice.at(proxy.url)) };
+  }
+
+  test("that is lost is asked for again after a while, and is no error of the application's", async () => {
+    const { proxy, ws } = await withHistory(1, "Hello");
+    const [asked, errors] = [[], []];
+    ws.onError((error) => errors.push(error));
+    proxy.inspect = (bytes, _, link) => bytes.includes("before_seq") && asked.push(Date.now()) === 1 && link.cut();
+    await eventually(() => ws.thread("t").messages.length, "the second attempt");
+    expect([asked.length, errors]).toEqual([2, []]);
+    expect(asked[1] - asked[0]).toBeGreaterThan(2000);
+  });
+
+  test("that stalls half way fails in the end, and can be asked for again", async () => {
+    const { proxy, ws } = await withHistory(50, "word ".repeat(4000));
+    const chunks = new Map();
+    proxy.inspect = (_, from, link) => {
+      if (from === "server" && chunks.set(link, (chunks.get(link) ?? 0) + 1).get(link) === 2) link.mute();
+    };
+    const timers = vi.spyOn(globalThis, "setTimeout");
+    onTestFinished(() => timers.mockRestore());
+    const failure = failureOf(ws.loadOlder("t"));
+    const [giveUp] = await eventually(() => timers.mock.calls.find(([, ms]) => ms === 60_000), "the response to start");
+    proxy.inspect = undefined;
+    giveUp();
+    expect(await failure).toMatchObject({ code: "unreachable" });
+    await ws.loadOlder("t");
+    expect(ws.thread("t").messages).toHaveLength(50);
+  });
 });
 
 describe("an edit made offline", () => {

@@ -15,12 +15,20 @@ function shrink(source) {
   const features = ["bulk-memory", "multivalue", "nontrapping-float-to-int", "reference-types", "sign-ext", "simd"];
   // Like functions next to each other, and few inlined, make it compress better.
   const compressing = ["--reorder-functions-by-name", "--one-caller-inline-max-function-size=30"];
-  const passes = ["--dealign", "-Oz", "--flatten", "--rereloop", "-Oz", "--skip-pass=merge-similar-functions"];
+  const passes = [
+    "--dealign",
+    "--gufa",
+    "-Oz",
+    "--flatten",
+    "--rereloop",
+    "-Oz",
+    "--skip-pass=merge-similar-functions",
+  ];
   const shrinking = [...passes, "--low-memory-unused", "--zero-filled-memory", ...compressing];
   // A call costs more than the smallest functions do.
   const flags = [
     ...shrinking,
-    "--always-inline-max-function-size=10",
+    "--always-inline-max-function-size=8",
     "--strip-debug",
     "--strip-producers",
     ...features.map((name) => `--enable-${name}`),

@@ -3,7 +3,7 @@ import { invalid } from "./errors.js";
 import type { Data, DataChange, JsonValue } from "./generated/wire.js";
 import { copy, put } from "./json.js";
 
-export interface Drafted {
+interface Drafted {
   /** The data as `change` left it. */
   data: Data;
   changes: DataChange[];

@@ -54,7 +54,7 @@ fn trap_at_once(module: &mut Module) -> HashSet<FunctionId> {
     for function in module.funcs.iter_mut() {
         let (id, name) = (function.id(), without_crate_hashes(function.name.as_deref().unwrap_or_default()));
         if let FunctionKind::Local(body) = &mut function.kind
-            && (PANICS.iter().any(|start| name.starts_with(start)) || name.ends_with(DEBUG))
+            && (PANICS.iter().any(|start| name.starts_with(start)) || name.contains(DEBUG))
         {
             let mut body = body.builder_mut().func_body();
             body.instrs_mut().clear();

@@ -4,10 +4,10 @@ use artifactr_core::{ArtifactId, Command, CommandId, Entity, Rejection, ThreadId
 
 use super::{Machine, closed};
 use crate::{
-    DataChange, Effect, Identity, Millis, Problem, Ticket,
+    DataChange, Effect, Identity, Millis, Problem, Ticket, delta,
     entry::{Draft, Entry, Intent, changed, name_new_things},
     link::Phase,
-    to_json,
+    numbers, to_json,
 };
 
 pub(super) struct Edit {
@@ -31,6 +31,7 @@ impl Machine {
         let Some((shown, base)) = self.view.artifact(&artifact_id) else {
             return self.refuse(vec![ticket], Rejection::not_found(Entity::Artifact, &artifact_id).into());
         };
+        let is_unclear = numbers::has_twins(delta::altered(base, &changes));
         let Some(mine) = changed(base, changes) else {
             return self.refuse(vec![ticket], Rejection::patch_failed("the changes do not fit the artifact").into());
         };
@@ -42,6 +43,9 @@ impl Machine {
             true => {
                 Err(Rejection::invalid_state(format!("artifact `{}` is archived; restore it to change it", shown.id)))
             }
+            false if is_unclear => Err(Rejection::patch_failed(
+                "this part holds integers past 2^53 that JavaScript cannot tell apart; change one value at a time, or send a patch",
+            )),
             false => self.limits.weigh("data", &draft.mine).map(|bytes| 2 * bytes),
         };
         let unjoined = if checked.is_ok() && self.link.phase != Phase::Closed {

@@ -87,6 +87,21 @@ test("--static is refused for the folder in which the secret is about to be made
   );
 });
 
+test("a fixed token that can be guessed is refused where other machines can reach the server", async () => {
+  const [short, long] = ["x".repeat(15), "x".repeat(16)].map((token) => fixed(`token = "${token}"\n${ALICE}`));
+  const proxied = (files) => toml(`${files["artifactr.toml"]}\n[http]\nhosts = ["app.example.com"]`);
+  for (const [files, address] of [
+    [short, "0.0.0.0:0"],
+    [proxied(short), "127.0.0.1:0"],
+  ]) {
+    expectOneLine(
+      await folderWith(files).run("serve", "--listen", address),
+      /fixed token has fewer than 16 characters/,
+    );
+  }
+  for (const files of [short, proxied(long)]) expect((await folderWith(files).serve()).url).toContain("127.0.0.1");
+});
+
 test("token says what to configure when there is no secret to sign with", async () => {
   const folder = folderWith(fixed(`token = "t"\n${ALICE}`));
   expectOneLine(await folder.run("token", "--user", "bob"), /add \[auth.jwt\]/);

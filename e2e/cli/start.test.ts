@@ -127,8 +127,8 @@ describe("init", () => {
     const file = folder.path("app/artifactr.toml");
     writeFileSync(file, readFileSync(file, "utf8").replace(/^# (?=\[|\w+ = )/gm, ""));
     writeFileSync(folder.path("app/types/rating.json"), "{}");
-    const { url } = await folder.serve(["--config", file], { ARTIFACTR_SECRET: SECRET, BACKEND_TOKEN: "backend" });
-    expect(Object.keys((await new Client(url, "w", "backend").get("../../types")).feedback)).toEqual(["rating"]);
+    const { url } = await folder.serve(["--config", file], { ARTIFACTR_SECRET: SECRET, BACKEND_TOKEN: SECRET });
+    expect(Object.keys((await new Client(url, "w", SECRET).get("../../types")).feedback)).toEqual(["rating"]);
   });
 });
 

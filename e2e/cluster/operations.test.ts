@@ -72,6 +72,17 @@ describe.concurrent("an operator", () => {
     expect(resumed.frames[0]).toMatchObject({ reset: true, head_seq: 1 });
   });
 
+  test("deletes all of a log that is too long for one statement", async ({ rig }) => {
+    const [server, client] = await rig.node();
+    await client.send(note());
+    await server.kill("SIGTERM");
+    const copies =
+      "SELECT (jsonb_populate_record(journal, jsonb_build_object('seq', n))).* FROM journal, generate_series(2, 100001) n";
+    await query(server.database, `INSERT INTO journal ${copies}`);
+    expect(await remove(server, client.workspace)).toMatchObject({ code: 0 });
+    expect(await query(server.database, "SELECT seq FROM journal LIMIT 3")).toEqual([]);
+  });
+
   test("must stop a server on SQLite to delete, and is told of a workspace that is not there", async ({ rig }) => {
     const [server, client] = await rig.node({ database: "sqlite" });
     await client.send(note());

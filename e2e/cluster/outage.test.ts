@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { describe, expect } from "vitest";
 import { Client, eventually } from "../support/client.ts";
-import { Gate } from "../support/model.ts";
+import { call, Gate } from "../support/model.ts";
 import { query } from "../support/postgres.ts";
 import type { Link, TcpProxy } from "../support/proxy.ts";
 import {
@@ -149,6 +149,24 @@ describe.concurrent("when the database", () => {
     await sleep(7000);
     gate.open();
     expect(eventsIn(await atB.logAfter("run_ended"), "run_ended")).toMatchObject([{ status: "completed" }]);
+  });
+
+  test("restarts while a run has a reply to store, the run waits, and makes its call once", async ({ rig }) => {
+    const [postgres, model, gate] = [await rig.postgres(), await rig.model(), new Gate()];
+    const [server, client] = await rig.node({ database: postgres.url, config: model.config() });
+    model.script([["Here.", gate, call("create_artifact", { kind: "doc", data: { text: "New" } })], ["Done."]]);
+    await startRun(client, "t", "Go");
+    await gate.reached;
+    await postgres.stop("immediate");
+    gate.open();
+    await eventually(() => server.output.includes("cannot renew"), "the node to miss the database");
+    await sleep(1000);
+    await postgres.start();
+    await eventually(() => isReady(client), "/readyz");
+    const log = await client.logAfter("run_ended");
+    expect(eventsIn(log, "run_ended")).toMatchObject([{ status: "completed" }]);
+    expect(eventsIn(log, "message_posted").map(({ content }) => content)).toEqual(["Go", "Here.", "Done."]);
+    expect(eventsIn(log, "artifact_created")).toHaveLength(1);
   });
 
   test("drops every packet for a while, commands fail as retryable and then work again", async ({ rig }) => {

@@ -54,6 +54,15 @@ describe.concurrent("starting on PostgreSQL", () => {
     );
   });
 
+  test("a node whose first lease is lost on the way asks again, and starts", async ({ rig }) => {
+    const proxy = await rig.proxy(await createPostgresDatabase());
+    let asked = 0;
+    proxy.inspect = (bytes, _, link) => bytes.includes("INSERT INTO nodes") && ++asked === 1 && link.cut();
+    const [, client] = await rig.node({ database: proxy.url });
+    expect(await client.send(note())).toMatchObject({ ok: true });
+    expect(asked).toBeGreaterThan(1);
+  });
+
   test("TLS is used, and verify-full refuses another certificate or name", async ({ rig }) => {
     const postgres = await rig.postgres();
     await expect(rig.server({ database: `${postgres.url}?sslmode=require` })).rejects.toThrow(/TLS/);

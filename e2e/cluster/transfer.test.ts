@@ -169,6 +169,29 @@ describe("an import that fails", () => {
     expect(await rowsStored()).toBe(before);
   });
 
+  test("by being killed leaves rows that an import clears away a day later, and no sooner", async ({ rig }) => {
+    const server = await rig.server({ database: "postgres" });
+    const unnamed = () => query(server.database, "SELECT id FROM workspaces WHERE tenant = ''");
+    const child = spawn(BINARY, ["import", "--database", server.database]);
+    rig.defer(() => child.kill("SIGKILL"));
+    child.stdin.write(`${lines.slice(0, 20).join("\n")}\n`);
+    await eventually(async () => (await unnamed()).length === 2, "both workspaces to be begun");
+    const empty = '{"format":1}\n{"end":{"workspaces":0,"events":0,"rows":0}}';
+    expect([(await load(server, empty)).code, (await unnamed()).length]).toEqual([0, 2]);
+
+    await query(
+      server.database,
+      "UPDATE workspaces SET name = lpad((left(name, 12)::bigint - 86401)::text, 12, '0') || id",
+    );
+    expect((await load(server, empty)).code).toBe(0);
+    expect(await query(server.database, "SELECT 1 FROM workspaces UNION ALL SELECT 1 FROM journal")).toEqual([]);
+
+    // One that was only slow must not report success.
+    child.stdin.on("error", () => {}).end(lines.slice(20).join("\n"));
+    expect(await once(child, "close")).toEqual([1, null]);
+    expect(await query(server.database, "SELECT 1 FROM workspaces UNION ALL SELECT 1 FROM journal")).toEqual([]);
+  });
+
   test("on a workspace that exists adds none of the others either", async ({ rig }) => {
     const server = await rig.server({ database: "sqlite" });
     await client.at(server.url).send(note("mine"));

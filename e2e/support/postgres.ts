@@ -42,9 +42,10 @@ export class Postgres {
     return new Postgres(mkdtempSync(join(tmpdir(), "artifactr-postgres-")), await freePort()).start();
   }
 
-  /** Starts it, unless it is running. */
-  async start(): Promise<this> {
-    if (!this.running) this.url = (await run(SCRIPT, ["start", this.folder, `${this.port}`])).stdout.trim();
+  /** Starts it, unless it is running. `wrapper` is a command to start it through. */
+  async start(wrapper: string[] = []): Promise<this> {
+    const [program = SCRIPT, ...args] = [...wrapper, SCRIPT, "start", this.folder, `${this.port}`];
+    if (!this.running) this.url = (await run(program, args)).stdout.trim();
     this.running = true;
     return this;
   }

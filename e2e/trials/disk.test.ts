@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -9,7 +10,7 @@ import { auditLog } from "./audit.ts";
 const ROOM_BYTES = 4 << 20;
 
 /** A server with little room for its database: on a small file system if we may mount one, else by a file size limit. */
-async function cramped(rig: Rig) {
+async function crampedSqlite(rig: Rig) {
   const folder = mkdtempSync(join(tmpdir(), "artifactr-disk-"));
   const database = `sqlite://${folder}/test.db`;
   rig.defer(() => rmSync(folder, { recursive: true }));
@@ -26,32 +27,48 @@ async function cramped(rig: Rig) {
   return { server, client, makeRoom: () => run("prlimit", [`--pid=${server.process.pid}`, "--fsize=unlimited:"]) };
 }
 
-test("a full disk refuses writes as retryable, serves reads, also after a restart, and recovers", async ({ rig }) => {
-  const { server, client, makeRoom } = await cramped(rig);
-  const create = (number: number) => createDoc(`doc-${number}`, "x".repeat(100_000));
-  const viewer = await follow(client);
-  let stored = 0;
-  while (stored < 200 && (await post(client, create(stored + 1), `create-${stored + 1}`)).status === 200) stored += 1;
-  const refused = [create(stored + 1), `create-${stored + 1}`] as const;
-  expect(stored).toBeGreaterThan(0);
+/** No table can grow past a file size limit, which leaves room for a segment of the write-ahead log. */
+async function crampedPostgres(rig: Rig) {
+  const postgres = await rig.postgres();
+  await postgres.stop();
+  await postgres.start(["prlimit", `--fsize=${17 << 20}`]);
+  const [server, client] = await rig.node({ database: postgres.url });
+  return { server, client, makeRoom: () => postgres.stop().then(() => postgres.start()) };
+}
 
-  const refusesAndReads = async () => {
-    expect(await post(client, ...refused)).toMatchObject({ status: 503, body: { detail: { type: "unavailable" } } });
-    const socket = await follow(client);
-    socket.command(...refused);
-    expect((await socket.closed).code).toBe(1011);
-    expect(await auditLog(client)).toHaveLength(stored);
-    expect(await client.send(create(1), "create-1")).toMatchObject({ outcome: { seq: 1 } });
-  };
-  await refusesAndReads();
-  await viewer.until((frame) => frame.seq === stored);
-  expect(server.output).toMatch(/disk/);
-  await server.kill();
-  await server.restart();
-  await refusesAndReads();
+test.for([
+  ["SQLite", crampedSqlite],
+  ["PostgreSQL", crampedPostgres],
+] as const)(
+  "on %s, a full disk refuses writes as retryable, serves reads, also after a restart, and recovers",
+  async ([, cramped], { rig }) => {
+    const { server, client, makeRoom } = await cramped(rig);
+    const text = randomBytes(150_000).toString("base64");
+    const create = (number: number) => createDoc(`doc-${number}`, text);
+    const viewer = await follow(client);
+    let stored = 0;
+    while (stored < 200 && (await post(client, create(stored + 1), `create-${stored + 1}`)).status === 200) stored += 1;
+    const refused = [create(stored + 1), `create-${stored + 1}`] as const;
+    expect(stored).toBeGreaterThan(0);
 
-  await makeRoom();
-  expect(await insist(client, ...refused)).toMatchObject({ outcome: { seq: stored + 1 } });
-  for (const number of upTo(20)) await client.do("create_artifact", create(-number));
-  expect(await auditLog(client)).toHaveLength(stored + 21);
-});
+    const refusesAndReads = async () => {
+      expect(await post(client, ...refused)).toMatchObject({ status: 503, body: { detail: { type: "unavailable" } } });
+      const socket = await follow(client);
+      socket.command(...refused);
+      expect((await socket.closed).code).toBe(1011);
+      expect(await auditLog(client)).toHaveLength(stored);
+      expect(await client.send(create(1), "create-1")).toMatchObject({ outcome: { seq: 1 } });
+    };
+    await refusesAndReads();
+    await viewer.until((frame) => frame.seq === stored);
+    expect(server.output).toMatch(/disk|could not extend file/);
+    await server.kill();
+    await server.restart();
+    await refusesAndReads();
+
+    await makeRoom();
+    expect(await insist(client, ...refused)).toMatchObject({ outcome: { seq: stored + 1 } });
+    for (const number of upTo(20)) await client.do("create_artifact", create(-number));
+    expect(await auditLog(client)).toHaveLength(stored + 21);
+  },
+);

@@ -90,10 +90,10 @@ pub(crate) async fn join(node: &Arc<Node>) -> Result<(), Outage> {
     // A busy database may be slow to give the first connection, which is no reason not to start.
     (|| renew(node, outbox)).retry(ExponentialBuilder::new().with_max_times(3)).await?;
     node.relay(|| Relayed::Resend);
-    let node = node.clone();
-    node.clone().in_background(async move {
-        let Some(outbox) = &node.relay else { return };
-        tokio::join!(keep_lease(&node, outbox), send(&node, outbox), listen(&node, outbox), receive(&node, outbox));
+    let held = (node.clone(), outbox.clone());
+    node.in_background(async move {
+        let (node, outbox) = &held;
+        tokio::join!(keep_lease(node, outbox), send(node, outbox), listen(node, outbox), receive(node, outbox));
     });
     Ok(())
 }

@@ -1,15 +1,9 @@
 //! JSON in and out: reading what clients send with errors that name the field, and writing our own types.
 
+pub(crate) use artifactr_core::json::to_text;
 use artifactr_core::{Rejection, reading::Misread};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
-
-/// Writes one of our own types, all of which have a JSON form.
-pub(crate) fn to_text(value: &impl Serialize) -> String {
-    let mut text = Vec::with_capacity(1024);
-    serde_json::to_writer(&mut text, value).expect("our types have only string keys");
-    String::from_utf8(text).expect("JSON is UTF-8")
-}
 
 /// As [`to_text`], for a value that is looked into or changed before it is sent.
 pub(crate) fn to_value(value: &impl Serialize) -> Value {

@@ -20,7 +20,7 @@ pub(crate) struct Node {
     pub registry: Registry,
     pub runner: Runner,
     /// Present when there may be other nodes.
-    pub relay: Option<Outbox>,
+    pub relay: Option<Arc<Outbox>>,
     /// The first stage of a shutdown: take no new work.
     pub draining: CancellationToken,
     /// The second: end what is still open.

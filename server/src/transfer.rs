@@ -6,6 +6,7 @@
 use std::{
     fmt,
     io::{BufRead, Write},
+    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use anyhow::{Context, bail, ensure};
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::{
+    Outage,
     store::{Appended, Head, Kind, Position, Row, Store, StoredEvent, WorkspaceKey},
     workspace::Loaded,
 };
@@ -22,6 +24,8 @@ const FORMAT: u32 = 1;
 /// An import commits in pieces of this size, so that it never keeps a server's writes waiting long.
 const PIECE_ROWS: usize = 2048;
 const PIECE_BYTES: usize = 4 << 20;
+/// An import that began this long ago is taken to have been killed.
+const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
@@ -69,18 +73,18 @@ impl fmt::Display for Progress {
     }
 }
 
-/// Writes the picked workspaces as they stood at one moment. Journals only grow, so reading their
-/// heads together is enough, and no transaction is held open meanwhile.
+/// Writes workspaces up to their heads. Journals only grow, so heads that were read together give
+/// one moment, and no transaction is held open meanwhile.
 pub(crate) async fn export(
     store: &Store,
-    picks: impl Fn(&WorkspaceKey) -> bool,
+    heads: Vec<(WorkspaceKey, Head)>,
     out: &mut dyn Write,
     mut report: impl FnMut(&Progress),
 ) -> anyhow::Result<Progress> {
     let mut write = |line: &Line| anyhow::Ok(serde_json::to_writer(&mut *out, line).map(|()| out.write_all(b"\n"))??);
     let (mut conn, mut progress) = (store.read().await?, Progress::default());
     write(&Line::Format(FORMAT))?;
-    for (key, head) in conn.heads(None).await?.into_iter().filter(|(key, _)| picks(key)) {
+    for (key, head) in heads {
         write(&Line::Workspace(key.clone()))?;
         progress.workspaces += 1;
         let mut at = Position::default();
@@ -113,7 +117,10 @@ pub(crate) async fn import(
     report: impl FnMut(&Progress),
     interrupted: impl Future<Output = ()>,
 ) -> anyhow::Result<Progress> {
-    let mut import = Import { store, written: Vec::new(), current: None, progress: Progress::default() };
+    let started = SystemTime::now().duration_since(UNIX_EPOCH)?;
+    let abandoned = store.read().await?.unnamed_before(started.saturating_sub(ABANDONED_AFTER).as_secs()).await?;
+    clear_away(store, abandoned).await?;
+    let mut import = Import { store, started, written: Vec::new(), current: None, progress: Progress::default() };
     let read = tokio::select! {
         read = import.read(input, report) => read,
         () = interrupted => Err(anyhow::anyhow!("interrupted")),
@@ -122,7 +129,11 @@ pub(crate) async fn import(
         read?;
         let mut transaction = store.write().await?;
         for (key, number) in &import.written {
-            transaction.name(*number, key).await.with_context(|| format!("cannot add workspace `{}`", key.id))?;
+            let named = transaction.name(*number, key).await;
+            ensure!(
+                named.with_context(|| format!("cannot add workspace `{}`", key.id))?,
+                "it took over a day, and a later import cleared it away"
+            );
         }
         anyhow::Ok(transaction)
     };
@@ -130,18 +141,25 @@ pub(crate) async fn import(
         // If this commit's answer is lost it may still have happened, so nothing is cleared away after it.
         Ok(transaction) => Ok(transaction.commit().await.map(|()| import.progress)?),
         Err(error) => {
-            for (_, number) in import.written {
-                let mut transaction = store.write().await?;
-                transaction.delete(number).await?;
-                transaction.commit().await?;
-            }
+            clear_away(store, import.written.into_iter().map(|(_, number)| number)).await?;
             Err(error)
         }
     }
 }
 
+async fn clear_away(store: &Store, workspaces: impl IntoIterator<Item = i64>) -> Result<(), Outage> {
+    for workspace in workspaces {
+        let mut transaction = store.write().await?;
+        transaction.delete(workspace).await?;
+        transaction.commit().await?;
+    }
+    Ok(())
+}
+
 struct Import<'a> {
     store: &'a Store,
+    /// Since the Unix epoch.
+    started: Duration,
     written: Vec<(WorkspaceKey, i64)>,
     current: Option<Piece>,
     progress: Progress,
@@ -223,7 +241,7 @@ impl Import<'_> {
             key.tenant,
             key.id
         );
-        transaction.create_unnamed(head.workspace).await?;
+        transaction.create_unnamed(head.workspace, self.started.as_secs()).await?;
         self.written.push((key.clone(), head.workspace));
         transaction.commit().await?;
         self.progress.workspaces += 1;

@@ -58,9 +58,9 @@ impl<'de> Deserialize<'de> for Data {
     }
 }
 
-/// A value as JSON text. Unlike `to_string`, it brings no second writer into the wasm module.
+/// One of our own types as JSON text. Unlike `to_string`, it brings no second writer into the wasm module.
 pub fn to_text(value: &impl Serialize) -> String {
-    serde_json::to_string(value).unwrap_or_default()
+    serde_json::to_string(value).expect("our types have only string keys")
 }
 
 /// Appends `key` to a JSON Pointer.

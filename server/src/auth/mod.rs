@@ -84,6 +84,13 @@ pub struct Tokens {
 }
 
 impl Tokens {
+    /// A fixed token that is shorter can be guessed.
+    pub(crate) const SAFE_LENGTH: usize = 16;
+
+    pub(crate) fn has_guessable(&self) -> bool {
+        self.fixed.keys().any(|token| token.len() < Self::SAFE_LENGTH)
+    }
+
     /// Accepts `token` as this caller.
     pub fn fixed(mut self, token: impl Into<String>, caller: Caller) -> Self {
         self.fixed.insert(token.into(), caller);

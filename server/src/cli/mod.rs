@@ -82,15 +82,6 @@ struct Database {
     url: String,
 }
 
-impl Database {
-    /// The file, if it is SQLite.
-    fn file(&self) -> Option<PathBuf> {
-        let options =
-            self.url.parse::<sqlx::sqlite::SqliteConnectOptions>().ok().filter(|_| self.url.starts_with("sqlite:"));
-        options.map(|options| options.get_filename().into())
-    }
-}
-
 /// Runs the command line. A failure is one line on standard error.
 pub async fn main() -> ExitCode {
     let command = Cli::parse().command;

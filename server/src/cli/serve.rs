@@ -16,7 +16,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tower_http::services::{ServeDir, ServeFile};
 
 use super::{ConfigFile, Database, token};
-use crate::{Server, Tokens};
+use crate::{Server, Tokens, store::Store};
 
 #[derive(Args)]
 pub(super) struct Serve {
@@ -50,12 +50,18 @@ impl Serve {
         };
         let tokens = config.tokens()?;
         if let Some(dir) = &self.static_dir {
-            check_static(dir, config.private_files().into_iter().chain(self.database.file()))?;
+            check_static(dir, config.private_files().into_iter().chain(Store::file_of(&self.database.url)))?;
         }
         rlimit::increase_nofile_limit(u64::MAX)?;
         let listener = listen(&self.listen, "--listen").await?;
         let address = listener.local_addr()?;
         let greeting = greeting(address, Some(&tokens).filter(|_| has_own_secret))?;
+        ensure!(
+            !tokens.has_guessable() || (address.ip().is_loopback() && config.http.hosts.is_empty()),
+            "{}: a fixed token has fewer than {} characters, and other machines can reach this server; make one with `openssl rand -hex 32`",
+            config.path.display(),
+            Tokens::SAFE_LENGTH
+        );
         if let Some(address) = &self.metrics {
             serve_metrics(listen(address, "--metrics").await?)?;
         }

@@ -61,9 +61,10 @@ impl Export {
         let picks = |key: &WorkspaceKey| {
             tenant.is_none_or(|id| *id == *key.tenant) && self.workspace.as_ref().is_none_or(|id| *id == key.id)
         };
-        let exists = tenant.is_none() || store.read().await?.heads(None).await?.iter().any(|(key, _)| picks(key));
-        ensure!(exists, "there is no such workspace; check --tenant and --workspace");
-        let export = async |out: &mut dyn Write| transfer::export(&store, picks, out, reporter("exported")).await;
+        let mut heads = store.read().await?.heads(None).await?;
+        heads.retain(|(key, _)| picks(key));
+        ensure!(tenant.is_none() || !heads.is_empty(), "there is no such workspace; check --tenant and --workspace");
+        let export = async |out: &mut dyn Write| transfer::export(&store, heads, out, reporter("exported")).await;
         let done = match &self.output {
             Some(path) => {
                 write_whole(path, export).await.with_context(|| format!("cannot export to {}", path.display()))?
@@ -125,7 +126,7 @@ impl Database {
     /// A mistyped path must not pass for an empty database.
     async fn open_existing(&self, role: Role) -> anyhow::Result<Store> {
         ensure!(
-            self.file().is_none_or(|file| file.exists()),
+            Store::file_of(&self.url).is_none_or(|file| file.exists()),
             "there is no database at {}; name it with --database",
             self.url
         );

@@ -2,6 +2,7 @@
 
 use std::{
     fs::{File, TryLockError},
+    path::{Path, PathBuf},
     time::Duration,
 };
 
@@ -42,6 +43,12 @@ impl Store {
         tokio::spawn(groups::commit_in_groups(groups.clone(), queue));
         Ok(Self { readers, writers, groups, appends, _lock: lock })
     }
+
+    /// The file that `url` names, if it is SQLite's.
+    pub fn file_of(url: &str) -> Option<PathBuf> {
+        let options = url.parse::<SqliteConnectOptions>().ok().filter(|_| url.starts_with("sqlite:"))?;
+        Some(options.get_filename().into())
+    }
 }
 
 async fn open_sqlite(url: &str, role: Role) -> anyhow::Result<([Pool; 3], Option<File>)> {
@@ -67,7 +74,7 @@ async fn open_sqlite(url: &str, role: Role) -> anyhow::Result<([Pool; 3], Option
 }
 
 /// Creates the file for its owner's eyes only, and takes the lock beside it.
-fn claim_file(path: &std::path::Path, role: Role) -> anyhow::Result<Option<File>> {
+fn claim_file(path: &Path, role: Role) -> anyhow::Result<Option<File>> {
     let unwritable = || format!("cannot write {}; choose another place with --database", path.display());
     if !path.exists() {
         crate::files::private().create(true).open(path).with_context(unwritable)?;

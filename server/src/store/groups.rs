@@ -23,11 +23,11 @@ const COPY_AFTER_BYTES: usize = 3 << 20;
 pub(super) async fn commit_in_groups(pool: Pool, mut queue: mpsc::UnboundedReceiver<Queued>) {
     let (mut waiting, mut uncopied) = (Vec::new(), 0);
     while !waiting.is_empty() || queue.recv_many(&mut waiting, MAX_GROUP).await > 0 {
-        let (started, mut group) = (Instant::now(), Vec::new());
+        let (started, mut group, mut bytes) = (Instant::now(), Vec::new(), 0);
         let committed = async {
             let transaction = pool.begin_write().await?;
             waiting.extend(std::iter::from_fn(|| queue.try_recv().ok()));
-            group = take_group(&mut waiting);
+            (group, bytes) = take_group(&mut waiting);
             transaction.append(&group.iter().map(|(append, _)| &**append).collect::<Vec<_>>()).await
         }
         .await;
@@ -36,7 +36,6 @@ pub(super) async fn commit_in_groups(pool: Pool, mut queue: mpsc::UnboundedRecei
             group.extend(waiting.drain(..).chain(std::iter::from_fn(|| queue.try_recv().ok())));
         }
         metrics::histogram!("artifactr_commit_seconds").record(started.elapsed());
-        let bytes = group.iter().map(|(append, _)| append.bytes()).sum();
         uncopied += if bytes >= LARGE_GROUP_BYTES { bytes } else { 0 };
         for (index, (_, reply)) in group.into_iter().enumerate() {
             let _ = reply.send(committed.as_ref().map(|outcomes| outcomes[index]).map_err(Clone::clone));
@@ -48,7 +47,8 @@ pub(super) async fn commit_in_groups(pool: Pool, mut queue: mpsc::UnboundedRecei
     }
 }
 
-fn take_group(waiting: &mut Vec<Queued>) -> Vec<Queued> {
+/// The next group, and its bytes.
+fn take_group(waiting: &mut Vec<Queued>) -> (Vec<Queued>, usize) {
     let mut taken = HashMap::new();
     let has_turn = |(append, _): &mut Queued| {
         let bytes = taken.entry(append.key.tenant.clone()).or_insert(0);
@@ -58,7 +58,9 @@ fn take_group(waiting: &mut Vec<Queued>) -> Vec<Queued> {
         }
         has_turn
     };
-    waiting.extract_if(.., has_turn).take(MAX_GROUP).collect()
+    let group: Vec<_> = waiting.extract_if(.., has_turn).take(MAX_GROUP).collect();
+    let bytes = taken.values().sum::<usize>() - APPEND_BYTES * group.len();
+    (group, bytes)
 }
 
 #[cfg(test)]
@@ -78,7 +80,7 @@ mod tests {
     fn a_tenant_behind_anothers_large_or_many_appends_is_in_the_next_group() {
         for (count, bytes, most) in [(8, 1 << 20, 1), (1000, 10, MAX_GROUP - 1)] {
             let mut waiting: Vec<_> = (0..count).map(|_| queued("flood", bytes)).chain([queued("other", 10)]).collect();
-            let group = take_group(&mut waiting);
+            let (group, _) = take_group(&mut waiting);
             assert_eq!(&*group.last().unwrap().0.key.tenant, "other");
             assert!((1..=most).contains(&(group.len() - 1)) && group.len() + waiting.len() == count + 1);
         }

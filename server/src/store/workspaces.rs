@@ -72,16 +72,22 @@ impl Conn {
         names.into_iter().map(|(name,)| name.parse().map_err(Outage::new)).collect()
     }
 
-    /// Adds a workspace that nobody can open until it is named: no tenant's id is empty.
-    pub async fn create_unnamed(&mut self, workspace: i64) -> Result<(), Outage> {
+    /// Adds a workspace that nobody can open until it is named: no tenant's id is empty. Until then its name sorts by time.
+    pub async fn create_unnamed(&mut self, workspace: i64, at_seconds: u64) -> Result<(), Outage> {
         let insert = "INSERT INTO workspaces (id, tenant, name, seq, step) VALUES (?, '', ?, 0, 0)";
-        self.run(sql!(insert, workspace, &*workspace.to_string())).await
+        self.run(sql!(insert, workspace, &*format!("{at_seconds:012} {workspace}"))).await
     }
 
-    /// Names an unnamed workspace. It fails if the name is taken.
-    pub async fn name(&mut self, workspace: i64, key: &WorkspaceKey) -> Result<(), Outage> {
-        self.run(sql!("UPDATE workspaces SET tenant = ?, name = ? WHERE id = ?", &*key.tenant, &*key.id, workspace))
-            .await
+    pub async fn unnamed_before(&mut self, seconds: u64) -> Result<Vec<i64>, Outage> {
+        let before = format!("{seconds:012}");
+        let found = self.all(sql!("SELECT id FROM workspaces WHERE tenant = '' AND name < ?", &*before)).await?;
+        Ok(found.into_iter().map(|(id,)| id).collect())
+    }
+
+    /// Names an unnamed workspace, and returns whether it was still there. It fails if the name is taken.
+    pub async fn name(&mut self, workspace: i64, key: &WorkspaceKey) -> Result<bool, Outage> {
+        let update = sql!("UPDATE workspaces SET tenant = ?, name = ? WHERE id = ?", &*key.tenant, &*key.id, workspace);
+        Ok(self.count(update).await? == 1)
     }
 
     /// Removes a workspace with all that it holds. The head goes first, which fences off every writer.

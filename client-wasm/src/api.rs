@@ -65,6 +65,9 @@ pub enum Input {
         ticket: Ticket,
         artifact_id: ArtifactId,
         changes: Vec<DataChange>,
+        /// The fields of the data that the author read or wrote.
+        #[serde(default)]
+        touched: Vec<String>,
         summary: Option<String>,
         thread_id: Option<ThreadId>,
     },
@@ -118,7 +121,7 @@ pub enum Effect {
         tickets: Vec<Ticket>,
         outcome: Option<Outcome>,
     },
-    /// These calls failed. There are none if the command was restored from storage.
+    /// These calls failed. There are none if the command was restored from storage, or the client asked by itself.
     Failed {
         tickets: Vec<Ticket>,
         problem: Problem,

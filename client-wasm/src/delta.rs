@@ -7,7 +7,7 @@ use artifactr_core::{
 use macro_rules_attribute::apply;
 use serde_json::Value;
 
-use crate::numbers;
+use crate::numbers::Large;
 
 /// A shorter text is cheaper to send whole.
 const SPLICE_FROM_BYTES: usize = 256;
@@ -44,13 +44,6 @@ pub enum DataChange {
         end: usize,
         value: Value,
     },
-}
-
-impl DataChange {
-    fn path(&self) -> &[Step] {
-        let (Self::Set { path, .. } | Self::Remove { path } | Self::Splice { path, .. }) = self;
-        path
-    }
 }
 
 /// The changes that turn `old`, or nothing, into `new`.
@@ -112,7 +105,7 @@ pub fn apply(data: &mut Value, changes: Vec<DataChange>) -> Option<()> {
         match change {
             DataChange::Set { path, mut value } => match (path.split_last(), at(data, &path)) {
                 (_, Some(old)) => {
-                    numbers::restore(old, &mut value);
+                    Large::of(old).put_back(Some(old), &mut value);
                     *old = value;
                 }
                 (Some((Step::Key(key), parent)), None) => {
@@ -137,21 +130,6 @@ pub fn apply(data: &mut Value, changes: Vec<DataChange>) -> Option<()> {
         }
     }
     Some(())
-}
-
-/// The smallest part of `data` that holds all that `changes` alter.
-pub fn altered<'a>(mut data: &'a Value, changes: &[DataChange]) -> &'a Value {
-    for (depth, step) in changes.first().map_or(&[][..], DataChange::path).iter().enumerate() {
-        let inner = match step {
-            Step::Key(key) => data.get(key),
-            Step::Index(index) => data.get(index),
-        };
-        if !changes.iter().all(|change| change.path().get(depth) == Some(step)) {
-            break;
-        }
-        data = inner.unwrap_or(&Value::Null);
-    }
-    data
 }
 
 fn at<'a>(data: &'a mut Value, path: &[Step]) -> Option<&'a mut Value> {

@@ -159,8 +159,6 @@ pub fn part_key(run_id: &RunId, part: u32) -> String {
 pub struct Timeline {
     /// It has all of the thread's events from this `seq` on.
     pub complete_from: u64,
-    /// Whether this client has fetched any of its history.
-    pub has_page: bool,
     pub items: Map<String, Arc<Item>>,
 }
 
@@ -205,7 +203,6 @@ impl From<Recent> for Timeline {
     fn from(recent: Recent) -> Self {
         Self {
             complete_from: recent.complete_from,
-            has_page: false,
             items: recent.items.into_iter().map(|item| (item.key.clone(), item)).collect(),
         }
     }

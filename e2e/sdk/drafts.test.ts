@@ -57,16 +57,24 @@ test("an edit that may have moved integers that JavaScript cannot tell apart is 
   const ws = await online(alice);
   for (const move of [
     ({ rows }) => rows.reverse(),
-    ({ rows }) => rows.unshift(rows.pop(), 0),
     ({ rows }) => rows.shift(),
+    ({ rows }) => rows.copyWithin(0, 1),
+    ({ rows }) => Object.assign(rows[0], { id: rows[1].id }),
+    (draft) => Object.assign(draft, { title: ws.artifact("a").data.rows[1].id }),
   ]) {
     await expect(ws.edit("a", move)).rejects.toMatchObject({
       rejection: { type: "patch_failed" },
       attempted: { type: "edit" },
     });
   }
-  await ws.edit("a", (draft) => Object.assign(draft, { title: "Rows" }));
-  await ws.edit("a", ({ rows }) => Object.assign(rows[1], { n: 3, more: true }));
+  await ws.edit("a", (draft) => Object.assign(draft, { title: "Rows", note: "Two" }));
   const stored = await fetch(`${alice.base}/artifacts/a`, { headers: alice.headers });
-  expect(await stored.text()).toContain(`[{"id":9007199254740992,"n":1},{"id":9007199254740993,"n":3,"more":true}]`);
+  expect(await stored.text()).toContain(`[{"id":9007199254740992,"n":1},{"id":9007199254740993,"n":2}]`);
+});
+
+test("an edit that returns new data in place of changing its draft is refused", async () => {
+  const ws = await online(await rig.workspace());
+  await ws.create("any", { text: "Old" }, { id: "a" });
+  await expect(ws.edit("a", (draft) => ({ ...draft, text: "New" }))).rejects.toThrow(/change its draft/);
+  expect(await ws.edit("a", (draft) => Object.assign(draft, { text: "Old" }))).toBeNull();
 });

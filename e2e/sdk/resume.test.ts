@@ -156,17 +156,30 @@ describe("a page of history", () => {
       writer.createThread({ id: "t" }),
       ...Array.from({ length: count }, () => writer.post("t", content)),
     ]);
+    await Promise.all([writer.createThread({ id: "other" }), writer.post("other", "Hi")]);
     return { proxy, ws: await online(alice.at(proxy.url)) };
   }
 
-  test("that is lost is asked for again after a while, and is no error of the application's", async () => {
+  test("that keeps failing is asked for ever more slowly, is reported once, and holds up no other", async () => {
     const { proxy, ws } = await withHistory(1, "Hello");
     const [asked, errors] = [[], []];
     ws.onError((error) => errors.push(error));
-    proxy.inspect = (bytes, _, link) => bytes.includes("before_seq") && asked.push(Date.now()) === 1 && link.cut();
-    await eventually(() => ws.thread("t").messages.length, "the second attempt");
-    expect([asked.length, errors]).toEqual([2, []]);
-    expect(asked[1] - asked[0]).toBeGreaterThan(2000);
+    proxy.inspect = (bytes, _, link) => bytes.includes("threads/t/") && asked.push(Date.now()) <= 3 && link.cut();
+    ws.thread("t");
+    await eventually(() => errors.length, "the third failure");
+    await eventually(() => ws.thread("other").messages.length, "the other thread");
+    expect(asked).toHaveLength(3);
+    await eventually(() => ws.thread("t").messages.length, "the fourth attempt");
+    expect(errors).toMatchObject([{ code: "unreachable", message: expect.stringContaining("history of thread `t`") }]);
+    expect(asked[3] - asked[2]).toBeGreaterThan(3900);
+  });
+
+  test("that is on its way when the client closes fails as closed", async () => {
+    const { proxy, ws } = await withHistory(1, "Hello");
+    proxy.blackHole();
+    const failure = failureOf(ws.loadOlder("t"));
+    await ws.close();
+    expect(await failure).toMatchObject({ code: "closed" });
   });
 
   test("that stalls half way fails in the end, and can be asked for again", async () => {

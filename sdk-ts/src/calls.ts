@@ -58,7 +58,10 @@ export class Calls {
     if (isHeard) return;
     setTimeout(() => {
       if (this.errors.size === 0 && !calls.some((call) => call.promise.isWatched)) {
-        console.error("artifactr: a change did not land. Await the call, or listen with onError.", report);
+        console.error(
+          "artifactr: a change did not land, or history did not load. Await the call, or listen with onError.",
+          report,
+        );
       }
     });
   }

@@ -1,12 +1,14 @@
 import { difference } from "./difference.js";
 import { invalid } from "./errors.js";
 import type { Data, DataChange, JsonValue } from "./generated/wire.js";
-import { copy, put } from "./json.js";
+import { copy, put, tagOf } from "./json.js";
 
 interface Drafted {
   /** The data as `change` left it. */
   data: Data;
   changes: DataChange[];
+  /** The fields that `change` read or wrote. */
+  touched: string[];
 }
 
 /** Runs `change` on a copy of `base`. A field is copied only once it is read, and text is never copied. */
@@ -19,17 +21,30 @@ export function draft(base: Data, change: (draft: Data) => unknown): Drafted {
     };
     Object.defineProperty(working, field, { enumerable: true, configurable: true, get: () => set(copy(value)), set });
   }
-  if (typeof Object(change(working)).then === "function") {
+  const returned = Object(change(working));
+  if (typeof returned.then === "function") {
     throw invalid("the function given to `edit` must not be async: await first, then edit");
   }
-  const drafted: Drafted = { data: {}, changes: [] };
+  const drafted: Drafted = { data: {}, changes: [], touched: [] };
   for (const [field, { get, value }] of Object.entries(Object.getOwnPropertyDescriptors(working))) {
     put(drafted.data, field, get ? base[field] : value);
+    if (!get) drafted.touched.push(field);
   }
   difference(base, drafted.data, [], drafted.changes);
+  const fields = Object.keys(base);
+  if (
+    drafted.changes.length === 0 &&
+    returned !== working &&
+    fields.length > 0 &&
+    tagOf(returned) === "Object" &&
+    fields.every((field) => field in returned)
+  ) {
+    throw invalid("the function given to `edit` must change its draft, not return a new one");
+  }
   // Such an integer may be a rounded one that moved. The machine finds its exact value only within what is replaced.
   if (drafted.changes.some((change) => change.op !== "remove" && hasUnsafeInteger(change.value))) {
     drafted.changes = [{ op: "set", path: [], value: drafted.data }];
+    drafted.touched = fields;
   }
   return drafted;
 }

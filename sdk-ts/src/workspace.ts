@@ -130,8 +130,15 @@ export class Workspace<Kinds = DefaultKinds> {
     const make = (ticket: number) => {
       const shown = this.shown(id);
       if (kind !== undefined && shown.kind !== kind) throw invalid(`\`${id}\` is of kind ${shown.kind}, not ${kind}`);
-      const { data, changes } = draft(shown.data, change as (draft: unknown) => void);
-      const fields = { ticket, artifact_id: id, changes, summary: summary ?? null, thread_id: threadId ?? null };
+      const { data, changes, touched } = draft(shown.data, change as (draft: unknown) => void);
+      const fields = {
+        ticket,
+        artifact_id: id,
+        changes,
+        touched,
+        summary: summary ?? null,
+        thread_id: threadId ?? null,
+      };
       return {
         input: { type: "edit", ...fields },
         attempted: { type: "edit", artifact_id: id, base: shown.data, data },

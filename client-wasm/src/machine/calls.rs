@@ -4,15 +4,17 @@ use artifactr_core::{ArtifactId, Command, CommandId, Entity, Rejection, ThreadId
 
 use super::{Machine, closed};
 use crate::{
-    DataChange, Effect, Identity, Millis, Problem, Ticket, delta,
+    DataChange, Effect, Identity, Millis, Problem, Ticket,
     entry::{Draft, Entry, Intent, changed, name_new_things},
     link::Phase,
-    numbers, to_json,
+    numbers::Large,
+    to_json,
 };
 
 pub(super) struct Edit {
     pub artifact_id: ArtifactId,
     pub changes: Vec<DataChange>,
+    pub touched: Vec<String>,
     pub summary: Option<String>,
     pub thread_id: Option<ThreadId>,
 }
@@ -26,17 +28,18 @@ impl Machine {
     }
 
     pub(super) fn edit(&mut self, ticket: Ticket, edit: Edit, now: Millis) {
-        let Edit { artifact_id, changes, summary, thread_id } = edit;
+        let Edit { artifact_id, changes, touched, summary, thread_id } = edit;
         // The edit was made on the view that the driver has, whatever frames have come since.
         let Some((shown, base)) = self.view.artifact(&artifact_id) else {
             return self.refuse(vec![ticket], Rejection::not_found(Entity::Artifact, &artifact_id).into());
         };
-        let is_unclear = numbers::has_twins(delta::altered(base, &changes));
+        let meets_large = touched.iter().any(|field| !Large::of(&base[field]).is_empty());
+        let is_unclear = meets_large && Large::of(base).has_twins;
         let Some(mine) = changed(base, changes) else {
             return self.refuse(vec![ticket], Rejection::patch_failed("the changes do not fit the artifact").into());
         };
         let draft = Draft { artifact_id, kind: shown.kind.clone(), base: base.clone(), mine, summary, thread_id };
-        if draft.mine == draft.base {
+        if draft.mine == draft.base && !is_unclear {
             return self.finish(vec![ticket]);
         }
         let checked = match shown.archived {
@@ -44,7 +47,7 @@ impl Machine {
                 Err(Rejection::invalid_state(format!("artifact `{}` is archived; restore it to change it", shown.id)))
             }
             false if is_unclear => Err(Rejection::patch_failed(
-                "this part holds integers past 2^53 that JavaScript cannot tell apart; change one value at a time, or send a patch",
+                "the data holds integers past 2^53 that JavaScript cannot tell apart; store them as strings, or send a patch",
             )),
             false => self.limits.weigh("data", &draft.mine).map(|bytes| 2 * bytes),
         };

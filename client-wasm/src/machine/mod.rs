@@ -99,8 +99,8 @@ impl Machine {
             Input::Alive { .. } | Input::Closed { .. } => {}
             Input::Fetched { request, status, body } => self.fetched(request, status, &body, now),
             Input::Send { ticket, command, after_own } => self.send(ticket, command, after_own, now),
-            Input::Edit { ticket, artifact_id, changes, summary, thread_id } => {
-                self.edit(ticket, calls::Edit { artifact_id, changes, summary, thread_id }, now);
+            Input::Edit { ticket, artifact_id, changes, touched, summary, thread_id } => {
+                self.edit(ticket, calls::Edit { artifact_id, changes, touched, summary, thread_id }, now);
             }
             Input::LoadOlder { ticket, thread_id } => self.load_older(vec![ticket], thread_id),
             Input::Presence { data } => (self.presence.data, self.presence.is_sent) = (Some(data), false),
@@ -128,7 +128,7 @@ impl Machine {
             .deadline
             .into_iter()
             .chain(presence_due)
-            .chain(self.history.retry_at)
+            .chain(self.history.next_due(now))
             .min()
             .filter(|at| self.told_wake.is_none_or(|told| *at < told))
         {
@@ -143,7 +143,7 @@ impl Machine {
     /// The effects that show a thread's items. From now on a flush has their changes too, and loads its newest page.
     pub fn watch(&mut self, thread_id: ThreadId) -> Vec<Effect> {
         let mut effects = Vec::new();
-        self.history.owed.push(thread_id.clone());
+        self.history.owe(thread_id.clone());
         self.view.watch(&self.replica, thread_id, &mut effects);
         effects
     }

@@ -45,12 +45,15 @@ fn simulate(seed: u64, totals: &mut Totals) {
                 users.iter_mut().for_each(|user| user.server_restarted(now));
                 totals.resets += 1;
             }
+            403..413 => user.scroll_back(now),
+            413..418 => server.chatter(),
             _ => user.exchange(&mut server, now),
         }
     }
     for _ in 0..5000 {
         now += 100;
         users.iter_mut().for_each(|user| user.exchange(&mut server, now));
+        users.iter_mut().for_each(|user| user.scroll_back(now));
         if users.iter().all(|user| user.is_settled(&server)) {
             break;
         }

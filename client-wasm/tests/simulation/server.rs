@@ -41,6 +41,24 @@ impl Server {
         server
     }
 
+    /// Events that show nothing, so that a thread's messages lie on several pages.
+    pub fn chatter(&mut self) {
+        let actor = Arc::new(Actor::System { name: "chatter".into() });
+        let note = serde_json::from_value(json!({"type": "record_event", "name": "note", "thread_id": "t0"})).unwrap();
+        for _ in 0..60 {
+            self.execute(&actor, CommandId::generate(self.log.len() as u128), &note);
+        }
+    }
+
+    /// The answer to `THREAD/events?before_seq=N&last=N`.
+    pub fn page(&self, path: &str) -> serde_json::Value {
+        let parts: Vec<_> = path.split(['/', '=', '&']).collect();
+        let (before, last): (u64, usize) = (parts[2].parse().unwrap(), parts[4].parse().unwrap());
+        let is_wanted = |event: &&Envelope| event.seq < before && event.thread_id.as_deref() == Some(parts[0]);
+        let events: Vec<_> = self.log.iter().filter(is_wanted).collect();
+        json!(events[events.len().saturating_sub(last)..])
+    }
+
     pub fn execute(&mut self, actor: &Arc<Actor>, id: CommandId, command: &Command) -> CommandResult {
         let key = (actor.participant(), id.clone());
         if let Some((_, result)) = self.results.get(&key) {

@@ -3,7 +3,7 @@
 //! Each action writes a word that nobody else writes, so that its effect can be counted anywhere.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -44,6 +44,7 @@ struct Screen {
     artifacts: BTreeMap<String, Value>,
     messages: BTreeMap<(String, String), String>,
     watched: HashSet<String>,
+    have_older: BTreeSet<String>,
 }
 
 impl User {
@@ -127,6 +128,14 @@ impl User {
         }
     }
 
+    /// Asks for more of each thread that has more.
+    pub fn scroll_back(&mut self, now: Millis) {
+        for thread_id in self.screen.have_older.clone() {
+            self.look_at(&thread_id);
+            self.give(Input::LoadOlder { ticket: Ticket::MAX, thread_id: thread_id.parse().unwrap() }, now);
+        }
+    }
+
     pub fn stall(&mut self) {
         self.connection.iter_mut().for_each(|connection| connection.stalled = true);
     }
@@ -165,7 +174,7 @@ impl User {
             let body = match body.map(|body| serde_json::from_str::<CommandFrame>(&body).unwrap()) {
                 Some(frame) => json!(server.execute(&self.actor, frame.command_id, &frame.command)),
                 None if path == "snapshot" => json!(server.state.snapshot()),
-                None => json!([]),
+                None => path.strip_prefix("threads/").map_or(json!([]), |path| server.page(path)),
             };
             let status = if self.random.u8(..20) == 0 { 0 } else { 200 };
             self.give(Input::Fetched { request, status, body: body.to_string() }, now);
@@ -186,7 +195,10 @@ impl User {
     pub fn is_settled(&self, server: &Server) -> bool {
         let is_quiet =
             self.abandoned.is_empty() && self.connection.as_ref().is_some_and(|connection| connection.is_idle(server));
-        is_quiet && self.status().pending == 0 && self.status().state == ConnectionState::Online
+        is_quiet
+            && self.screen.have_older.is_empty()
+            && self.status().pending == 0
+            && self.status().state == ConnectionState::Online
     }
 
     /// Checks the end of a run, and returns how many actions were stored and how many refused.
@@ -205,7 +217,10 @@ impl User {
         });
         let stored = Screen { artifacts, messages: posted.collect(), ..Screen::default() };
         assert_eq!(self.screen.artifacts, stored.artifacts);
-        assert!(self.screen.messages.iter().all(|(key, content)| stored.messages.get(key) == Some(content)));
+        let is_followed = |thread_id: &str| self.options.threads.is_none() || thread_id == "t0";
+        let is_shown =
+            |((thread_id, _), _): &(&(String, _), _)| is_followed(thread_id) && self.screen.watched.contains(thread_id);
+        assert!(self.screen.messages.iter().eq(stored.messages.iter().filter(is_shown)), "a thread is not shown whole");
         assert!(self.stored_outbox.is_empty());
         let counts = stored.counts();
         for word in &self.words {
@@ -287,10 +302,11 @@ impl User {
                 }
             }
             Effect::Done { tickets, .. } => {
-                self.confirmed.extend(tickets.iter().map(|ticket| self.words[*ticket as usize].clone()))
+                self.confirmed.extend(tickets.iter().filter_map(|ticket| self.words.get(*ticket as usize).cloned()))
             }
-            Effect::Failed { attempted, .. } => {
-                let (before, after) = match *attempted.unwrap() {
+            Effect::Failed { attempted: None, problem, .. } => assert_eq!(problem.code, ProblemCode::Unreachable),
+            Effect::Failed { attempted: Some(attempted), .. } => {
+                let (before, after) = match *attempted {
                     Attempted::Edit { base, data, .. } => (base.to_string(), data.to_string()),
                     Attempted::Command { command } => (String::new(), json!(command).to_string()),
                 };
@@ -315,6 +331,8 @@ impl Screen {
                     assert_eq!(is_new, before.is_none());
                 }
             }
+            Effect::Thread { thread, has_older: true } => drop(self.have_older.insert(thread.id.to_string())),
+            Effect::Thread { thread, .. } => drop(self.have_older.remove(&*thread.id)),
             Effect::Gone { what: Place::Artifact { id } } => assert!(self.artifacts.remove(&*id).is_some()),
             Effect::Gone { what: Place::Item { thread_id, key } } => {
                 assert!(self.messages.remove(&(thread_id.to_string(), key)).is_some())

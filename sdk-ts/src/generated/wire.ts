@@ -302,7 +302,11 @@ export type Identity = { tenant: TenantId, actor: Actor, access: Access, };
 /**
  * Something that happened. Frames come in through [`Machine::frame`](crate::Machine::frame).
  */
-export type Input = { "type": "restore", cache: string | null, outbox: Array<string>, } | { "type": "start" } | { "type": "wake" } | { "type": "alive", connection: number, } | { "type": "closed", connection: number, code: number, reason: string, } | { "type": "fetched", request: number, status: number, body: string, } | { "type": "send", ticket: number, command: Command, after_own: boolean, } | { "type": "edit", ticket: number, artifact_id: ArtifactId, changes: Array<DataChange>, summary: string | null, thread_id: ThreadId | null, } | { "type": "load_older", ticket: number, thread_id: ThreadId, } | { "type": "presence", data: JsonValue, } | { "type": "close" };
+export type Input = { "type": "restore", cache: string | null, outbox: Array<string>, } | { "type": "start" } | { "type": "wake" } | { "type": "alive", connection: number, } | { "type": "closed", connection: number, code: number, reason: string, } | { "type": "fetched", request: number, status: number, body: string, } | { "type": "send", ticket: number, command: Command, after_own: boolean, } | { "type": "edit", ticket: number, artifact_id: ArtifactId, changes: Array<DataChange>, 
+/**
+ * The fields of the data that the author read or wrote.
+ */
+touched: Array<string>, summary: string | null, thread_id: ThreadId | null, } | { "type": "load_older", ticket: number, thread_id: ThreadId, } | { "type": "presence", data: JsonValue, } | { "type": "close" };
 
 /**
  * One thing in a thread.

@@ -22,7 +22,7 @@ use crate::{
     servers::{Peer, Server},
 };
 
-pub const HEADERS: &str = "authorization: Bearer bench\r\ncontent-type: application/json\r\n";
+pub const HEADERS: &str = "authorization: Bearer token-of-bench\r\ncontent-type: application/json\r\n";
 const MARK: &str = "@@@#";
 const STAMP_BYTES: usize = MARK.len() + 12;
 const TEXT_BYTES: usize = 200;

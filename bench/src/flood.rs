@@ -13,8 +13,7 @@ use crate::{
     servers::{Server, Setup},
 };
 
-const FLOODER: &str =
-    "[[auth.tokens]]\ntoken = 'flood'\ntenant = 'flood'\nactor = { kind = 'user', id = 'flood' }\nworkspaces = ['*']";
+const FLOODER: &str = "[[auth.tokens]]\ntoken = 'token-of-flood'\ntenant = 'flood'\nactor = { kind = 'user', id = 'flood' }\nworkspaces = ['*']";
 const CONNECTIONS: usize = 64;
 const PRELOADED_EVENTS: usize = 2000;
 

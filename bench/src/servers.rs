@@ -26,7 +26,7 @@ const CONFIG: &str = r#"
 [limits]
 commands_per_second = 100_000_000
 [[auth.tokens]]
-token = "bench"
+token = "token-of-bench"
 tenant = "bench"
 actor = { kind = "user", id = "writer" }
 workspaces = ["*"]

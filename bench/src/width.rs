@@ -17,7 +17,7 @@ pub fn count_up(id: &str, version: u64) -> Value {
 }
 
 pub async fn measure(setup: &Setup) -> Result<()> {
-    let reviewer = "[[auth.tokens]]\ntoken = 'reviewer'\ntenant = 'bench'\nactor = { kind = 'user', id = 'reviewer' }\nworkspaces = ['*']";
+    let reviewer = "[[auth.tokens]]\ntoken = 'token-of-reviewer'\ntenant = 'bench'\nactor = { kind = 'user', id = 'reviewer' }\nworkspaces = ['*']";
     let mut server = setup.start(None, reviewer).await?;
     for (name, bytes) in [("1 KB", 1000), ("20 KB", 20_000), ("200 KB", 200_000), ("2 MB", 2_000_000)] {
         text(&server, name, bytes).await?;

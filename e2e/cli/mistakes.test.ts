@@ -33,7 +33,7 @@ test.for([
   ["a provider with no audience", toml('[auth.jwt]\njwks_url = "https://id.invalid"'), /`issuer` and `audience`/],
   ["keys over plain HTTP", toml('[auth.jwt]\njwks_url = "http://id.invalid"\nissuer = "a"\naudience = "b"'), /https/],
   ["an entry with no token", fixed(ALICE), /auth.tokens entry 1: give `token` or `token_env`/],
-  ["an empty token", fixed(`token = ""\n${ALICE}`), /auth.tokens entry 1: the token is empty/],
+  ["a short token", fixed(`token = "1234567"\n${ALICE}`), /auth.tokens entry 1: .*fewer than 8 characters/],
   ["a mistyped actor", fixed('token = "t"\nactor = { kind = "user", id = "a", nmae = "A" }'), /entry 1: .*`nmae`/],
   ["an agent with no provider", toml('[agent]\nmodel = "m"'), /artifactr.toml: agent.provider is missing/],
 ] as const)("%s stops the start with one line that says where", async ([, files, says]) => {
@@ -103,7 +103,7 @@ test("a fixed token that can be guessed is refused where other machines can reac
 });
 
 test("token says what to configure when there is no secret to sign with", async () => {
-  const folder = folderWith(fixed(`token = "t"\n${ALICE}`));
+  const folder = folderWith(fixed(`token = "12345678"\n${ALICE}`));
   expectOneLine(await folder.run("token", "--user", "bob"), /add \[auth.jwt\]/);
 });
 

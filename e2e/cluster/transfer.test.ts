@@ -1,7 +1,8 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, describe, expect } from "vitest";
 import { type Client, eventually, type Json } from "../support/client.ts";
 import type { Model } from "../support/model.ts";
@@ -10,7 +11,7 @@ import { artifactr, BINARY, type Server } from "../support/server.ts";
 import { auditLog } from "../trials/audit.ts";
 import { Load } from "../trials/load.ts";
 import { furnish, proveFurnished, readWhole } from "./furnish.ts";
-import { follow, note, Rig, test } from "./rig.ts";
+import { follow, note, Rig, test, upTo } from "./rig.ts";
 
 const cli = ({ database, folder }: Server, ...args: string[]) =>
   artifactr([...args, "--database", database], { cwd: folder });
@@ -102,7 +103,21 @@ test("an export can be of one tenant or workspace, and a failed one leaves the l
   writeFileSync(file, "The last backup");
   expect(await cli(source, "export", "--workspace", "typo", "-o", file)).toMatchObject({ code: 1 });
   expect(await artifactr(["export", "--database", `${source.database}.typo`, "-o", file])).toMatchObject({ code: 1 });
-  expect([readFileSync(file, "utf8"), existsSync(`${file}.partial`)]).toEqual(["The last backup", false]);
+  expect(readFileSync(file, "utf8")).toBe("The last backup");
+  expect(readdirSync(source.folder).filter((name) => name.endsWith(".partial"))).toEqual([]);
+});
+
+test("an export replaces neither the database nor what is no plain file, and several to one file leave a whole one", async () => {
+  const database = source.database.replace("sqlite://", "");
+  for (const output of [database, `${database}-wal`, "."]) {
+    expect(await cli(source, "export", "-o", output)).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("--output names"),
+    });
+  }
+  const exports = await Promise.all(upTo(4).map(() => cli(source, "export", "-o", "shared.jsonl")));
+  expect(exports.map(({ code }) => code)).toEqual([0, 0, 0, 0]);
+  expect(readFileSync(join(source.folder, "shared.jsonl"), "utf8")).toBe(`${lines.join("\n")}\n`);
 });
 
 test("an import from a slow pipe reports its progress", async ({ rig }) => {
@@ -188,8 +203,21 @@ describe("an import that fails", () => {
 
     // One that was only slow must not report success.
     child.stdin.on("error", () => {}).end(lines.slice(20).join("\n"));
-    expect(await once(child, "close")).toEqual([1, null]);
+    const [said, ended] = await Promise.all([text(child.stderr), once(child, "close")]);
+    expect([ended[0], said]).toEqual([1, expect.stringContaining("a later import cleared it away")]);
     expect(await query(server.database, "SELECT 1 FROM workspaces UNION ALL SELECT 1 FROM journal")).toEqual([]);
+  });
+
+  test("by being cleared away just before its end does not report success", async ({ rig }) => {
+    const server = await rig.server({ database: "postgres" });
+    const child = spawn(BINARY, ["import", "--database", server.database]);
+    rig.defer(() => child.kill("SIGKILL"));
+    child.stdin.write(`${lines.slice(0, 20).join("\n")}\n`);
+    const giveUpFirst = () => query(server.database, "UPDATE workspaces SET seq = -1 WHERE seq = 1 RETURNING id");
+    await eventually(async () => (await giveUpFirst()).length, "the first workspace to be written");
+    child.stdin.end(lines.slice(20).join("\n"));
+    expect(await text(child.stderr)).toContain("nothing was imported: it took over a day");
+    expect(await query(server.database, "SELECT 1 FROM workspaces")).toEqual([]);
   });
 
   test("on a workspace that exists adds none of the others either", async ({ rig }) => {

@@ -1,7 +1,8 @@
 import { afterAll, beforeAll, describe, expect } from "vitest";
 import { createDoc, follow, metricsOf, note, ofType, post, Rig, startRun, test, upTo } from "../cluster/rig.ts";
+import { listen, openSession, rpc } from "../server/protocol/support.ts";
 import { Client, eventually, type Json } from "../support/client.ts";
-import { Gate } from "../support/model.ts";
+import { call, Gate } from "../support/model.ts";
 import { cappedNode } from "./capped.ts";
 
 const MIB = 1 << 20;
@@ -75,6 +76,12 @@ const LIMITS: Limit[] = [
     names: 10_000,
   },
   { name: "an id", make: (size) => body(create({}, "x".repeat(size))), sizes: [256, 3 * MIB], names: 256 },
+  {
+    name: "a thread's title",
+    make: (size) => body({ type: "create_thread", title: "x".repeat(size) }),
+    sizes: [4096, 3 * MIB],
+    names: 4096,
+  },
 ];
 
 const wrapOnce = [
@@ -133,6 +140,37 @@ describe("with its memory capped, the server", () => {
       const refused = await client.socket({ threads: upTo(count).map(String) });
       expect(await refused.closed).toMatchObject({ code, reason: expect.stringContaining(`${limit}`) });
     }
+  });
+
+  test("takes a focus and an MCP client's subscriptions up to their limits, and past them names the limit", async () => {
+    const client = await Client.open(url);
+    const socket = await follow(client);
+    for (const id of upTo(1001)) socket.command(create({}, `${id}`));
+    await socket.until((frame) => frame.seq === 1001);
+    await client.do("create_thread", { thread_id: "t" });
+    const focus = (count: number) =>
+      client.send({ type: "set_focus", thread_id: "t", artifact_ids: upTo(count).map(String) });
+    for (const count of [1001, 200_000]) expect((await focus(count)).rejection.message).toContain("1000");
+    expect(await focus(1000)).toMatchObject({ ok: true });
+
+    const uris = (count: number) => upTo(count).map((id) => `artifactr://acme/${client.workspace}/artifacts/${id}`);
+    for (const count of [1001, 20_000])
+      expect((await listen(client, uris(count))).body.error.message).toContain("1000");
+    expect((await listen(client, uris(1000))).body.method).toBe("notifications/subscriptions/acknowledged");
+    const [session, errors] = [await openSession(client), []];
+    for (const uri of uris(1001))
+      errors.push((await rpc(client, "resources/subscribe", { uri }, session)).body.error?.message);
+    expect(errors).toEqual([...Array(1000).fill(undefined), expect.stringContaining("1000")]);
+  });
+
+  test("closes a participant's oldest MCP sessions past the limit", async () => {
+    const client = await Client.open(url, "sessions");
+    await client.do("create_artifact", create({}, "a"));
+    const uri = `artifactr://acme/${client.workspace}/artifacts/a`;
+    const [sessions, statuses] = [[], []];
+    for (const _ of upTo(200)) sessions.push(await openSession(client));
+    for (const session of sessions) statuses.push((await rpc(client, "resources/subscribe", { uri }, session)).status);
+    expect(statuses).toEqual(upTo(200).map((number) => (number > 200 - 64 ? 200 : 404)));
   });
 
   test("keeps a reader who is less than an outbox behind, and sends one who is further back to resume", async () => {
@@ -195,6 +233,38 @@ test("a thousand messages may wait for a turn in one thread, and more are refuse
   const results = ofType(await socket.until((frame) => frame.command_id === "1200"), "command_result");
   expect(results.map(({ ok }) => ok)).toEqual(upTo(1200).map((number) => number <= 1000));
   expect(results[1000].rejection.message).toContain("1000");
+});
+
+test("a socket watches the latest 256 runs that it has named", async ({ rig }) => {
+  const [model, gate] = [await rig.model(), new Gate()];
+  const [, client] = await cappedNode(rig, model.config());
+  model.otherwise = ({ last }) =>
+    last.includes("Ask") ? [call("ask_user", { question: "Now?" }, "q")] : ["Yes.", gate];
+  const runs = await Promise.all(upTo(257).map((number) => startRun(client, `t${number}`, "Ask")));
+  await client.logAfter("run_paused", 257);
+  const socket = await follow(client, { threads: [] });
+  for (const run_id of [...runs, runs.at(-1)]) socket.command({ type: "watch_run", run_id });
+  socket.command(note(), "last");
+  await socket.until((frame) => frame.command_id === "last" && frame.ok);
+  await client.do("answer_deferred", { run_id: runs[0], tool_call_id: "q", answer: "Go" });
+  await gate.reached;
+  await client.do("answer_deferred", { run_id: runs[1], tool_call_id: "q", answer: "Go" });
+  expect((await socket.until("live")).at(-1).run_id).toBe(runs[1]);
+});
+
+test("a tenant's commands are answered while another's flood of large ones still waits", async ({ rig }) => {
+  const [server, flooder] = await cappedNode(rig);
+  const other = await Client.open(server.url, "bob", { tenant: "other" });
+  const values = zeros(100_000);
+  let answered = 0;
+  const send = () =>
+    flooder.request("commands", { method: "POST", body: withRaw(note("RAW"), values) }).then(() => ++answered);
+  const flood = upTo(60).map(send);
+  await Promise.race(flood);
+  for (const _ of upTo(3)) await other.do("record_event", note());
+  expect(answered).toBeLessThan(flood.length);
+  await Promise.all(flood);
+  expect((await flooder.get("snapshot")).head_seq).toBe(flood.length);
 });
 
 test("idle workspaces past the cache's size are dropped from memory, and load again", async ({ rig }) => {

@@ -39,7 +39,7 @@ pub fn ag_ui(input: &str) -> bool {
     let (body, events) = input.split_once('\n').unwrap_or((input, ""));
     *RIG.answer.lock() = Some(events.lines().map(|event| format!("data: {event}\n\n")).collect());
     let path = format!("/v1/workspaces/w{}/ag-ui", RIG.workspaces.fetch_add(1, Ordering::Relaxed));
-    let request = Request::post(path).header("authorization", "Bearer user").body(Body::from(body.to_owned()));
+    let request = Request::post(path).header("authorization", "Bearer users-token").body(Body::from(body.to_owned()));
     let exchange = async {
         let Ok(response) = RIG.router.clone().call(request.expect("a request")).await;
         (response.status(), axum::body::to_bytes(response.into_body(), usize::MAX).await.expect("a whole body"))
@@ -71,7 +71,9 @@ async fn start() -> Rig {
     tokio::spawn(axum::serve(listener, Router::new().route("/", agent)).into_future());
 
     let user = Actor::User { id: "user".parse().expect("an id"), name: None };
-    let tokens = Tokens::default().fixed("user", Caller::new("tenant".parse().expect("an id"), user, ["*"]));
+    let tokens = Tokens::default()
+        .fixed("users-token", Caller::new("tenant".parse().expect("an id"), user, ["*"]))
+        .expect("a token");
     let agent = RemoteAgent::new(ModelSettings { base_url, ..ModelSettings::new("ag-ui", "") }).expect("an agent");
     // A static is never dropped, so the folder goes where `cargo clean` finds it.
     let folder =

@@ -5,7 +5,7 @@
 //! Post a message to a thread with the header `x-user: NAME`, and its agent makes a list of it.
 
 use artifactr::{
-    AgentSetup, Auth, Caller, Credentials, Failure, HttpSettings, Reason, Server, Types,
+    AgentSetup, Auth, Caller, Credentials, Failure, Reason, Server, Types,
     agent::{Agent, Message, Output, Reply, Request, ToolCall},
     async_trait,
     core::{Actor, Data, Rejection, rules::WritePolicy},
@@ -68,8 +68,7 @@ async fn main() -> anyhow::Result<()> {
     let database = arguments.next().unwrap_or("sqlite://embed.db".into());
 
     let types = Types::default().artifact("list", schema_for!(List).into(), WritePolicy::Direct)?;
-    let http = HttpSettings { loopback: listener.local_addr()?.ip().is_loopback(), ..HttpSettings::default() };
-    let server = Server::builder(ProxyAuth, types).agent(AgentSetup::new(Lister)).http(http).start(&database).await?;
+    let server = Server::builder(ProxyAuth, types).agent(AgentSetup::new(Lister)).start(&database).await?;
     let router = server.router().route("/", get(async || "An application of its own.\n"));
 
     println!("listening on http://{}", listener.local_addr()?);

@@ -1,9 +1,9 @@
 /** Every route, command, frame, tool and resource, against every kind of caller. */
 
-import { CLIENT_CAPABILITIES_META_KEY, PROTOCOL_VERSION_META_KEY } from "@modelcontextprotocol/client";
+import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { Client, type Json } from "../../support/client.ts";
-import { artifactr } from "../../support/server.ts";
+import { artifactr, ROOT } from "../../support/server.ts";
 import {
   asTool,
   createDoc,
@@ -11,7 +11,9 @@ import {
   exchange,
   furnish,
   jsonPatch,
+  listen,
   MARK,
+  openSession,
   pausedRun,
   replace,
   rpc,
@@ -66,6 +68,16 @@ const ROUTES: Record<string, { needs: Level; shows?: boolean; body?: Json }> = {
   [`post ${W}/commands`]: { needs: "propose", body: { command_id: "c", command: { type: "create_thread" } } },
   [`post ${W}/chat`]: { needs: "propose", body: { id: "chat", messages: said("m1") } },
   [`post ${W}/ag-ui`]: { needs: "propose", body: { threadId: "ag-ui", runId: "r", messages: said("m2") } },
+};
+
+/** The routes that the OpenAPI document leaves out, and their status with no token. `/mcp` is tried by its tools. */
+const UNDESCRIBED = {
+  "/v1/docs": 200,
+  "/v1/openapi.json": 200,
+  "/mcp": 401,
+  "/.well-known/oauth-protected-resource": 404,
+  "/.well-known/oauth-protected-resource/mcp": 404,
+  "/v1/{*unknown}": 404,
 };
 
 /** The frames other than `hello`, which is the `stream` route, and `command`. Each needs `read`. */
@@ -166,22 +178,12 @@ async function tryRoute(caller: Client, route: string, ids: Json): Promise<Seen>
 }
 
 async function tryRpc(caller: Client, method: string, params: Json, headers = {}): Promise<Seen> {
-  const { body } = await rpc(caller, method, params, headers);
+  return seenIn(await rpc(caller, method, params, headers));
+}
+
+function seenIn({ body }: Json): Seen {
   const refusal = body.detail ?? body.error?.data.rejection ?? body.result?.structuredContent?.rejection;
   return { refused: refusal?.type, shown: JSON.stringify(body).includes(MARK) };
-}
-
-async function trySubscribe(caller: Client, uri: string): Promise<Seen> {
-  const hello = { protocolVersion: "2025-06-18", capabilities: {}, clientInfo: { name: "test", version: "1" } };
-  const session = (await rpc(caller, "initialize", hello)).headers.get("mcp-session-id");
-  return tryRpc(caller, "resources/subscribe", { uri }, { "mcp-session-id": `${session}` });
-}
-
-function tryListen(caller: Client, uri: string): Promise<Seen> {
-  const [method, version] = ["subscriptions/listen", "2026-07-28"];
-  const _meta = { [PROTOCOL_VERSION_META_KEY]: version, [CLIENT_CAPABILITIES_META_KEY]: {} };
-  const params = { _meta, notifications: { resourceSubscriptions: [uri] } };
-  return tryRpc(caller, method, params, { "mcp-protocol-version": version, "mcp-method": method });
 }
 
 /** Everything that is not a command, on one furnished workspace. */
@@ -204,8 +206,10 @@ function attempts(workspace_id: string, run_id: string): Attempt[] {
       attempt(method, "token", false, (caller) => tryRpc(caller, method, {})),
     ),
     attempt("resources/read", "read", true, (caller) => tryRpc(caller, "resources/read", { uri })),
-    attempt("resources/subscribe", "read", false, (caller) => trySubscribe(caller, uri)),
-    attempt("subscriptions/listen", "read", false, (caller) => tryListen(caller, uri)),
+    attempt("resources/subscribe", "read", false, async (caller) =>
+      tryRpc(caller, "resources/subscribe", { uri }, await openSession(caller)),
+    ),
+    attempt("subscriptions/listen", "read", false, (caller) => listen(caller, [uri]).then(seenIn)),
   ];
 }
 
@@ -222,6 +226,14 @@ describe("the table holds", () => {
     const { paths }: Json = await (await fetch(`${server.url}/v1/openapi.json`)).json();
     const routes = Object.keys(paths).flatMap((path) => Object.keys(paths[path]).map((method) => `${method} ${path}`));
     expect(new Set(Object.keys(ROUTES))).toEqual(new Set(routes));
+  });
+
+  test("every other route of the router", async () => {
+    const source = readFileSync(`${ROOT}/server/src/http/router.rs`, "utf8");
+    const paths = [...source.matchAll(/"(\/[^"]*)"/g)].map(([, path]) => path);
+    expect(new Set(paths)).toEqual(new Set(Object.keys(UNDESCRIBED)));
+    for (const [path, status] of Object.entries(UNDESCRIBED))
+      expect((await fetch(server.url + path)).status, path).toBe(status);
   });
 
   test("every command and frame of the protocol's schema", async () => {

@@ -1,7 +1,7 @@
 /** What stands in front of every surface: origins, hosts, rates, and the bounds of `--static` and of the log. */
 
 import { once } from "node:events";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { type IncomingMessage, request } from "node:http";
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
@@ -157,6 +157,17 @@ describe("--static", () => {
     ["/v1/unknown", "not_found"],
   ])("answers %s with %s", async ([path, body]) => {
     expect((await raw(path)).body).toContain(body);
+  });
+
+  test("serves no hidden file and follows no link out of its folder, but serves .well-known and links within", async () => {
+    for (const folder of [".well-known", "linked"]) mkdirSync(join(site, folder));
+    for (const file of [".env", ".well-known/security.txt"]) writeFileSync(join(site, file), "text");
+    symlinkSync(server.folder, join(site, "up"));
+    symlinkSync(join(server.folder, "artifactr.toml"), join(site, "linked/index.html"));
+    symlinkSync("app.js", join(site, "latest.js"));
+    const paths = ["/.env", "/%2eenv", "/up/artifactr.toml", "/linked/", "/.well-known/security.txt", "/latest.js"];
+    const replies = await Promise.all(paths.map((path) => raw(path)));
+    expect(replies.map(({ status }) => status)).toEqual([404, 404, 404, 404, 200, 200]);
   });
 
   const beside = `${basename(server.folder)}/artifactr.toml`;

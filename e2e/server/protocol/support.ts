@@ -1,6 +1,7 @@
 /** What the protocol's tests share: a server with everything configured, and one way to use each surface. */
 
 import { randomUUID } from "node:crypto";
+import { CLIENT_CAPABILITIES_META_KEY, PROTOCOL_VERSION_META_KEY } from "@modelcontextprotocol/client";
 import { afterAll } from "vitest";
 import { type Client, eventually, type Json } from "../../support/client.ts";
 import { call, Model, type ModelRequest } from "../../support/model.ts";
@@ -103,6 +104,20 @@ export async function rpc(client: Client, method: string, params: Json = {}, hea
   const text = await textUntil(response, /^data: {.*\n/m);
   const body: Json = JSON.parse(/^(?:data: )?({.*)$/m.exec(text)?.[1] ?? "null");
   return { status: response.status, headers: response.headers, body };
+}
+
+/** Opens a 2025 session, and returns the header that names it. */
+export async function openSession(client: Client): Promise<Record<string, string>> {
+  const hello = { protocolVersion: "2025-06-18", capabilities: {}, clientInfo: { name: "test", version: "1" } };
+  return { "mcp-session-id": `${(await rpc(client, "initialize", hello)).headers.get("mcp-session-id")}` };
+}
+
+/** The first answer to a subscription to `uris`. */
+export function listen(client: Client, uris: string[]) {
+  const [method, version] = ["subscriptions/listen", "2026-07-28"];
+  const _meta = { [PROTOCOL_VERSION_META_KEY]: version, [CLIENT_CAPABILITIES_META_KEY]: {} };
+  const params = { _meta, notifications: { resourceSubscriptions: uris } };
+  return rpc(client, method, params, { "mcp-protocol-version": version, "mcp-method": method });
 }
 
 /** The MCP tool and arguments that send a command. */

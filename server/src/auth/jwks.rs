@@ -35,7 +35,7 @@ pub(super) struct Jwks {
 impl Jwks {
     pub fn new(url: &str) -> anyhow::Result<Self> {
         let url: url::Url = url.parse().context("auth.jwt.jwks_url is not a URL")?;
-        let is_local = url.host_str().is_some_and(crate::http::is_loopback);
+        let is_local = url.host_str().is_some_and(super::is_loopback);
         ensure!(
             url.scheme() == "https" || is_local,
             "auth.jwt.jwks_url must use https, or anyone on the way could swap the keys"

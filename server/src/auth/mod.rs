@@ -2,6 +2,7 @@
 
 mod jwks;
 mod jwt;
+mod loopback;
 
 use std::{collections::HashMap, sync::Arc, time::SystemTime};
 
@@ -11,6 +12,7 @@ use axum::http::HeaderMap;
 
 pub(crate) use self::jwt::Jwt;
 pub use self::jwt::JwtSettings;
+pub(crate) use self::loopback::is_loopback;
 
 /// An application's answer to "who is this?" and "may they open that?".
 #[async_trait]
@@ -91,10 +93,15 @@ impl Tokens {
         self.fixed.keys().any(|token| token.len() < Self::SAFE_LENGTH)
     }
 
-    /// Accepts `token` as this caller.
-    pub fn fixed(mut self, token: impl Into<String>, caller: Caller) -> Self {
-        self.fixed.insert(token.into(), caller);
-        self
+    /// Accepts `token`, which has at least 8 characters, as this caller.
+    pub fn fixed(mut self, token: impl Into<String>, caller: Caller) -> anyhow::Result<Self> {
+        let token = token.into();
+        anyhow::ensure!(
+            token.len() >= 8,
+            "the token has fewer than 8 characters; make one with `openssl rand -hex 32`"
+        );
+        self.fixed.insert(token, caller);
+        Ok(self)
     }
 
     /// Accepts JWTs.

@@ -2,6 +2,7 @@
 
 mod init;
 mod serve;
+mod site;
 mod token;
 mod transfer;
 

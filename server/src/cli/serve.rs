@@ -1,11 +1,6 @@
 //! `artifactr serve`.
 
-use std::{
-    io::Write,
-    net::SocketAddr,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{io::Write, net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Context, ensure};
 use artifactr_core::{Access, Actor};
@@ -13,9 +8,8 @@ use axum::{Router, routing::get};
 use clap::Args;
 use metrics_exporter_prometheus::PrometheusBuilder;
 use tokio::net::{TcpListener, TcpSocket};
-use tower_http::services::{ServeDir, ServeFile};
 
-use super::{ConfigFile, Database, token};
+use super::{ConfigFile, Database, site, token};
 use crate::{Server, Tokens, store::Store};
 
 #[derive(Args)]
@@ -50,12 +44,12 @@ impl Serve {
         };
         let tokens = config.tokens()?;
         if let Some(dir) = &self.static_dir {
-            check_static(dir, config.private_files().into_iter().chain(Store::file_of(&self.database.url)))?;
+            site::check(dir, config.private_files().into_iter().chain(Store::file_of(&self.database.url)))?;
         }
         rlimit::increase_nofile_limit(u64::MAX)?;
         let listener = listen(&self.listen, "--listen").await?;
         let address = listener.local_addr()?;
-        let greeting = greeting(address, Some(&tokens).filter(|_| has_own_secret))?;
+        let greeting = greeting(address, Some(&tokens).filter(|_| has_own_secret), config.has_own_types())?;
         ensure!(
             !tokens.has_guessable() || (address.ip().is_loopback() && config.http.hosts.is_empty()),
             "{}: a fixed token has fewer than {} characters, and other machines can reach this server; make one with `openssl rand -hex 32`",
@@ -66,13 +60,10 @@ impl Serve {
             serve_metrics(listen(address, "--metrics").await?)?;
         }
 
-        config.http.loopback = address.ip().is_loopback();
         let builder = Server::builder(tokens, types).limits(config.limits).http(config.http);
         let server = agent.into_iter().fold(builder, crate::Builder::agent).start(&self.database.url).await?;
         let router = match &self.static_dir {
-            Some(dir) => {
-                server.router().fallback_service(ServeDir::new(dir).fallback(ServeFile::new(dir.join("index.html"))))
-            }
+            Some(dir) => server.router().fallback_service(site::serve(dir)),
             None => server.router().fallback(crate::http::no_route),
         };
         let stop = stop_signal()?;
@@ -82,24 +73,6 @@ impl Serve {
         tracing::info!("stopped");
         Ok(())
     }
-}
-
-/// Anyone can read what is in the folder, so the server's own files must not be.
-fn check_static(dir: &Path, private: impl Iterator<Item = PathBuf>) -> anyhow::Result<()> {
-    let served = dir
-        .canonicalize()
-        .ok()
-        .filter(|dir| dir.is_dir())
-        .with_context(|| format!("--static names {}, which is no folder", dir.display()))?;
-    for file in private {
-        let folder = std::path::absolute(&file)?.parent().and_then(|folder| folder.canonicalize().ok());
-        ensure!(
-            !folder.is_some_and(|folder| folder.starts_with(&served)),
-            "--static would serve {} to anyone; name a folder that holds only public files",
-            file.display()
-        );
-    }
-    Ok(())
 }
 
 /// The backlog is deep because every client reconnects at once after a restart.
@@ -113,7 +86,7 @@ async fn listen(address: &str, flag: &str) -> anyhow::Result<TcpListener> {
 
 /// What a person needs to try the server. Tokens are shown only to someone who has configured no
 /// authentication and listens on loopback, since elsewhere standard output is a log.
-fn greeting(address: SocketAddr, tokens: Option<&Tokens>) -> anyhow::Result<String> {
+fn greeting(address: SocketAddr, tokens: Option<&Tokens>, has_own_types: bool) -> anyhow::Result<String> {
     let url = format!("http://{address}");
     let listening = format!("artifactr is listening on {url}");
     let Some(jwt) = tokens.and_then(|tokens| tokens.jwt.as_ref()).filter(|_| address.ip().is_loopback()) else {
@@ -124,10 +97,17 @@ fn greeting(address: SocketAddr, tokens: Option<&Tokens>) -> anyhow::Result<Stri
     };
     let person = mint(Actor::User { id: "me".parse()?, name: None })?;
     let agent = mint(Actor::ExternalAgent { client_id: "assistant".parse()?, name: None, on_behalf_of: None })?;
-    let command = r##"{"command_id": "first", "command": {"type": "create_artifact", "kind": "doc", "artifact_id": "hello", "data": {"text": "# Hello"}}}"##;
+    let (what, command) = match has_own_types {
+        true => ("Open a thread", r#"{"type": "create_thread", "thread_id": "hello"}"#),
+        false => (
+            "Create a document",
+            r##"{"type": "create_artifact", "kind": "doc", "artifact_id": "hello", "data": {"text": "# Hello"}}"##,
+        ),
+    };
+    let command = format!(r#"{{"command_id": "first", "command": {command}}}"#);
     Ok(format!(
         "{listening}, with its REST reference at {url}/v1/docs\n\n\
-         Create a document:\n  curl {url}/v1/workspaces/demo/commands -H 'Authorization: Bearer {person}' -d '{command}'\n\n\
+         {what}:\n  curl {url}/v1/workspaces/demo/commands -H 'Authorization: Bearer {person}' -d '{command}'\n\n\
          Let an agent join over MCP at {url}/mcp, with this bearer token:\n  {agent}\n"
     ))
 }

@@ -13,7 +13,6 @@ use clap::Args;
 
 use super::{Database, token::DEFAULT_TENANT};
 use crate::{
-    files,
     store::{Role, Store, WorkspaceKey},
     transfer::{self, Progress},
 };
@@ -67,12 +66,32 @@ impl Export {
         let export = async |out: &mut dyn Write| transfer::export(&store, heads, out, reporter("exported")).await;
         let done = match &self.output {
             Some(path) => {
+                self.check_output(path)?;
                 write_whole(path, export).await.with_context(|| format!("cannot export to {}", path.display()))?
             }
             None => export(&mut BufWriter::new(io::stdout())).await?,
         };
         eprintln!("exported {done}");
         store.close().await;
+        Ok(())
+    }
+
+    /// What is at `path` will be replaced, not written into.
+    fn check_output(&self, path: &Path) -> anyhow::Result<()> {
+        let Ok(output) = path.canonicalize() else { return Ok(()) };
+        let database = Store::file_of(&self.database.url).map(|file| file.canonicalize()).transpose()?;
+        let rest = database
+            .as_ref()
+            .and_then(|file| output.as_os_str().as_encoded_bytes().strip_prefix(file.as_os_str().as_encoded_bytes()));
+        ensure!(
+            !matches!(rest, Some(b"" | b"-wal" | b"-shm" | b".lock")),
+            "--output names the database itself; name another file"
+        );
+        ensure!(
+            output.is_file(),
+            "--output names {}, which is no plain file; leave it out to write to standard output",
+            path.display()
+        );
         Ok(())
     }
 }
@@ -82,11 +101,15 @@ async fn write_whole(
     path: &Path,
     write: impl AsyncFnOnce(&mut dyn Write) -> anyhow::Result<Progress>,
 ) -> anyhow::Result<Progress> {
-    let partial = path.with_added_extension("partial");
-    let mut file = BufWriter::new(files::private().create(true).truncate(true).open(&partial)?);
-    let done = write(&mut file).await.inspect_err(|_| drop(std::fs::remove_file(&partial)))?;
-    file.into_inner()?.sync_all()?;
-    std::fs::rename(partial, path)?;
+    let folder = std::path::absolute(path)?.parent().context("it is no file")?.to_owned();
+    let mut file =
+        BufWriter::new(tempfile::Builder::new().prefix("artifactr-").suffix(".partial").tempfile_in(&folder)?);
+    let done = write(&mut file).await?;
+    let whole = file.into_inner().map_err(io::IntoInnerError::into_error)?;
+    whole.as_file().sync_all()?;
+    whole.persist(path)?;
+    #[cfg(unix)]
+    File::open(folder)?.sync_all()?;
     Ok(done)
 }
 

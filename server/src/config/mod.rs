@@ -109,6 +109,10 @@ impl Config {
         add(schema).with_context(|| path.display().to_string())
     }
 
+    pub fn has_own_types(&self) -> bool {
+        self.types.is_some()
+    }
+
     /// Whether the server has to make its own signing secret.
     pub fn has_no_auth(&self) -> bool {
         self.auth.tokens.is_empty() && self.auth.jwt.is_none()
@@ -124,9 +128,8 @@ impl Config {
         let AuthConfig { tokens: fixed, jwt } = std::mem::take(&mut self.auth);
         let mut tokens = Tokens::default();
         for (index, entry) in fixed.into_iter().enumerate() {
-            let (token, caller) =
-                entry.read().with_context(|| format!("{}: auth.tokens entry {}", self.path.display(), index + 1))?;
-            tokens = tokens.fixed(token, caller);
+            let added = entry.read().and_then(|(token, caller)| tokens.fixed(token, caller));
+            tokens = added.with_context(|| format!("{}: auth.tokens entry {}", self.path.display(), index + 1))?;
         }
         jwt.into_iter().try_fold(tokens, Tokens::jwt).with_context(|| self.path.display().to_string())
     }
@@ -144,7 +147,6 @@ impl Config {
 impl FixedToken {
     fn read(self) -> anyhow::Result<(String, Caller)> {
         let token = secret("token", self.token, self.token_env.as_deref())?.context("give `token` or `token_env`")?;
-        ensure!(!token.is_empty(), "the token is empty");
         let actor = Actor::deserialize(&self.actor).context("`actor`")?;
         ensure!(
             !matches!(actor, Actor::Agent { .. }),

@@ -206,6 +206,7 @@ impl Subscription {
     /// Adds a run's live output, whichever threads are followed.
     pub fn watch(&mut self, run_id: RunId) {
         let live = self.workspace.cell().feed.live(&run_id).filter(|_| self.link.is_some());
+        self.watched.retain(|watched| *watched != run_id);
         if self.watched.len() == MAX_WATCHED {
             self.watched.remove(0);
         }

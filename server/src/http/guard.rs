@@ -1,6 +1,6 @@
 //! Which web pages, and which host names, may reach the server.
 
-use std::{net::IpAddr, time::Duration};
+use std::time::Duration;
 
 use artifactr_core::{Rejection, json::excerpt};
 use axum::{
@@ -15,7 +15,7 @@ use tower_service::Service;
 use wildmatch::WildMatch;
 
 use super::refusal::Refusal;
-use crate::Server;
+use crate::{Server, auth::is_loopback};
 
 /// The `[http]` of a server.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -23,34 +23,30 @@ use crate::Server;
 pub struct HttpSettings {
     /// The other origins whose pages may call, as in `https://app.example.com`. `*` stands for any text.
     pub origins: Vec<String>,
-    /// The `Host` names that requests may carry. If there are none, any is allowed, unless `loopback` is set.
+    /// The `Host` names that requests may carry. If there are none, any is allowed, unless
+    /// [`Server::serve`] listens on loopback.
     pub hosts: Vec<String>,
-    /// Whether the server listens only on loopback. Then pages on loopback may call it, and other
-    /// host names are refused, which is what stops DNS rebinding.
-    #[serde(skip)]
-    pub loopback: bool,
 }
 
-pub(crate) fn is_loopback(host: &str) -> bool {
-    host.eq_ignore_ascii_case("localhost")
-        || host.ends_with(".localhost")
-        || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
-}
+/// Marks the requests of a listener on loopback. Pages on loopback may call it, and other host
+/// names are refused, which is what stops DNS rebinding.
+#[derive(Clone)]
+pub(super) struct OnLoopback;
 
 impl HttpSettings {
-    fn check(&self, headers: &HeaderMap) -> Result<(), Rejection> {
+    fn check(&self, headers: &HeaderMap, on_loopback: bool) -> Result<(), Rejection> {
         let text = |name| headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or("?"));
         let lists = |patterns: &[String], text: &str| {
             patterns.iter().any(|pattern| WildMatch::new_case_insensitive(pattern.trim_end_matches('/')).matches(text))
         };
         let is_local = |authority: &str| {
-            self.loopback && authority.parse().is_ok_and(|authority: Authority| is_loopback(authority.host()))
+            on_loopback && authority.parse().is_ok_and(|authority: Authority| is_loopback(authority.host()))
         };
 
         let host = text(header::HOST).unwrap_or_default();
         let name = host.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).map_or(host, |(name, _)| name);
-        let any_host = self.hosts.is_empty() && !self.loopback;
-        if !(any_host || (self.loopback && is_loopback(name)) || lists(&self.hosts, name) || lists(&self.hosts, host)) {
+        let any_host = self.hosts.is_empty() && !on_loopback;
+        if !(any_host || (on_loopback && is_loopback(name)) || lists(&self.hosts, name) || lists(&self.hosts, host)) {
             return Err(Rejection::forbidden(format!(
                 "the host `{}` is not allowed; add it to `hosts` in [http]",
                 excerpt(host, 200)
@@ -74,7 +70,7 @@ impl HttpSettings {
 pub(super) async fn check(State(server): State<Server>, request: Request, next: Next) -> Response {
     // Probes come under whatever name the orchestrator has for the node, and learn nothing.
     let is_probe = matches!(request.uri().path(), "/healthz" | "/readyz");
-    match server.http.check(request.headers()) {
+    match server.http.check(request.headers(), request.extensions().get::<OnLoopback>().is_some()) {
         Err(rejection) if !is_probe => Refusal::from(rejection).into_response(),
         Ok(()) if request.headers().contains_key(header::ORIGIN) => {
             let Ok(response) = cors(next).call(request).await;

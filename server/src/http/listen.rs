@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use axum::{Router, serve::Listener};
+use axum::{Extension, Router, serve::Listener};
 use hyper::server::conn::http1;
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
@@ -11,6 +11,7 @@ use hyper_util::{
 use tokio::net::{TcpListener, TcpStream};
 use tokio_io_timeout::TimeoutWriter;
 
+use super::guard::OnLoopback;
 use crate::Server;
 
 /// A client that takes no bytes for this long is dropped.
@@ -21,9 +22,11 @@ const REQUEST_WITHIN: Duration = Duration::from_secs(75);
 
 impl Server {
     /// Serves `router`, which is [`router`](Self::router) or holds it, until `stop` resolves, and
-    /// then [shuts down](Self::shutdown). Unlike `axum::serve` it turns Nagle's algorithm off and
-    /// drops clients that stall.
+    /// then [shuts down](Self::shutdown). Unlike `axum::serve` it turns Nagle's algorithm off,
+    /// drops clients that stall, and on loopback refuses other host names.
     pub async fn serve(&self, mut listener: TcpListener, router: Router, stop: impl Future<Output = ()>) {
+        let on_loopback = listener.local_addr().is_ok_and(|address| address.ip().is_loopback());
+        let router = if on_loopback { router.layer(Extension(OnLoopback)) } else { router };
         let accept = async {
             loop {
                 let (stream, _) = Listener::accept(&mut listener).await;

@@ -16,7 +16,7 @@ mod socket;
 mod sse;
 
 pub use self::guard::HttpSettings;
-pub(crate) use self::{guard::is_loopback, openapi::document as openapi, refusal::no_route};
+pub(crate) use self::{openapi::document as openapi, refusal::no_route};
 
 /// The slots in which [`Events`](crate::Events) keeps its encodings.
 const WEBSOCKET: usize = 0;

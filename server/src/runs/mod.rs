@@ -6,6 +6,7 @@
 
 mod briefing;
 mod calls;
+mod conversing;
 mod desk;
 mod driver;
 mod following;
@@ -17,7 +18,9 @@ mod runner;
 mod turns;
 
 pub(crate) use self::{
+    conversing::{Said, converse},
     desk::{Claim, Desk},
+    following::Goal,
     history::{NO_RESULT, check_transcript},
     known::Known,
     ops::{RunOp, apply, held},

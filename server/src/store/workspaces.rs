@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::{Conn, Position, sql::sql};
 use crate::Outage;
 
+const PIECE_SEQS: usize = 10_000;
+
 /// A workspace's full name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct WorkspaceKey {
@@ -84,21 +86,33 @@ impl Conn {
         Ok(found.into_iter().map(|(id,)| id).collect())
     }
 
-    /// Names an unnamed workspace, and returns whether it was still there. It fails if the name is taken.
+    /// Names an unnamed workspace, unless it has been given up, and returns whether it did. It fails if the name is taken.
     pub async fn name(&mut self, workspace: i64, key: &WorkspaceKey) -> Result<bool, Outage> {
-        let update = sql!("UPDATE workspaces SET tenant = ?, name = ? WHERE id = ?", &*key.tenant, &*key.id, workspace);
-        Ok(self.count(update).await? == 1)
+        let update = "UPDATE workspaces SET tenant = ?, name = ? WHERE id = ? AND seq >= 0";
+        Ok(self.count(sql!(update, &*key.tenant, &*key.id, workspace)).await? == 1)
+    }
+
+    /// Keeps a workspace from being added to or named, if it is still unnamed, and returns whether it is.
+    pub async fn give_up(&mut self, workspace: i64) -> Result<bool, Outage> {
+        Ok(self.count(sql!("UPDATE workspaces SET seq = -1 WHERE id = ? AND tenant = ''", workspace)).await? == 1)
+    }
+
+    /// Where each piece of a journal starts. A statement on the whole could take so long that it is taken for an outage.
+    pub async fn pieces(&mut self, workspace: i64) -> Result<impl Iterator<Item = i64> + use<>, Outage> {
+        let last = self.first(sql!("SELECT coalesce(max(seq), 0) FROM journal WHERE workspace = ?", workspace)).await?;
+        Ok((0..=last.map_or(0, |(seq,): (i64,)| seq)).step_by(PIECE_SEQS))
+    }
+
+    pub async fn delete_piece(&mut self, workspace: i64, from: i64) -> Result<(), Outage> {
+        let delete = "DELETE FROM journal WHERE workspace = ? AND seq >= ? AND seq < ?";
+        self.run(sql!(delete, workspace, from, from + PIECE_SEQS as i64)).await
     }
 
     /// Removes a workspace with all that it holds. The head goes first, which fences off every writer.
     pub async fn delete(&mut self, workspace: i64) -> Result<(), Outage> {
-        const SEQS_AT_ONCE: usize = 50_000;
         self.run(sql!("DELETE FROM workspaces WHERE id = ?", workspace)).await?;
-        // In pieces, since a statement that takes too long is taken for an outage.
-        let last = self.first(sql!("SELECT coalesce(max(seq), 0) FROM journal WHERE workspace = ?", workspace)).await?;
-        for from in (0..=last.map_or(0, |(seq,): (i64,)| seq)).step_by(SEQS_AT_ONCE) {
-            let delete = "DELETE FROM journal WHERE workspace = ? AND seq >= ? AND seq < ?";
-            self.run(sql!(delete, workspace, from, from + SEQS_AT_ONCE as i64)).await?;
+        for from in self.pieces(workspace).await? {
+            self.delete_piece(workspace, from).await?;
         }
         for delete in [
             "DELETE FROM records WHERE workspace = ?",

@@ -21,11 +21,11 @@ pub const PATIENCE: Duration = Duration::from_secs(90);
 const TOKENS: &str = r#"
 [auth]
 tokens = [
-    { token = "alice", tenant = "acme", actor = { kind = "user", id = "alice" }, workspaces = ["*"] },
-    { token = "bob", tenant = "acme", actor = { kind = "user", id = "bob" }, workspaces = ["*"] },
-    { token = "coder", tenant = "acme", actor = { kind = "external_agent", client_id = "coder" }, workspaces = ["*"] },
-    { token = "guest", tenant = "acme", actor = { kind = "user", id = "guest" }, workspaces = ["open-*"] },
-    { token = "stranger", tenant = "globex", actor = { kind = "external_agent", client_id = "coder" }, workspaces = ["*"] },
+    { token = "token-of-alice", tenant = "acme", actor = { kind = "user", id = "alice" }, workspaces = ["*"] },
+    { token = "token-of-bob", tenant = "acme", actor = { kind = "user", id = "bob" }, workspaces = ["*"] },
+    { token = "token-of-coder", tenant = "acme", actor = { kind = "external_agent", client_id = "coder" }, workspaces = ["*"] },
+    { token = "token-of-guest", tenant = "acme", actor = { kind = "user", id = "guest" }, workspaces = ["open-*"] },
+    { token = "token-of-stranger", tenant = "globex", actor = { kind = "external_agent", client_id = "coder" }, workspaces = ["*"] },
 ]
 [types.doc]
 schema = "doc.json"
@@ -66,10 +66,10 @@ impl App {
         (self.process, self.url) = serve(&self.folder, &self.database).await;
     }
 
-    pub fn client(&self, token: &'static str, workspace: &str) -> Client {
+    pub fn client(&self, name: &str, workspace: &str) -> Client {
         Client {
             base: format!("{}/v1/workspaces/{workspace}", self.url),
-            token,
+            token: format!("token-of-{name}"),
             http: reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap(),
         }
     }
@@ -114,14 +114,14 @@ pub async fn listening(command: &mut Command) -> (Child, String) {
 #[derive(Clone)]
 pub struct Client {
     pub base: String,
-    pub token: &'static str,
+    pub token: String,
     pub http: reqwest::Client,
 }
 
 impl Client {
     pub async fn post(&self, body: impl Into<reqwest::Body>) -> reqwest::Result<(u16, Value)> {
         let response =
-            self.http.post(format!("{}/commands", self.base)).bearer_auth(self.token).body(body).send().await?;
+            self.http.post(format!("{}/commands", self.base)).bearer_auth(&self.token).body(body).send().await?;
         Ok((response.status().as_u16(), response.json().await?))
     }
 
@@ -137,7 +137,7 @@ impl Client {
     }
 
     pub async fn try_get(&self, path: &str) -> (u16, Value) {
-        let response = self.http.get(format!("{}/{path}", self.base)).bearer_auth(self.token).send().await.unwrap();
+        let response = self.http.get(format!("{}/{path}", self.base)).bearer_auth(&self.token).send().await.unwrap();
         (response.status().as_u16(), response.json().await.unwrap())
     }
 

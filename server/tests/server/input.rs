@@ -34,8 +34,11 @@ async fn bad_json_is_refused_on_every_surface_with_its_cause_and_commits_nothing
         let call = format!(
             r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{{"name":"create_artifact","arguments":{{"workspace_id":"w",{arguments}}}}}}}"#
         );
-        let request =
-            alice.http.post(format!("{}/mcp", app.url)).bearer_auth("alice").header("content-type", "application/json");
+        let request = alice
+            .http
+            .post(format!("{}/mcp", app.url))
+            .bearer_auth(&alice.token)
+            .header("content-type", "application/json");
         let answer = request
             .header("accept", "application/json, text/event-stream")
             .body(call)

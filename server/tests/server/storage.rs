@@ -69,7 +69,7 @@ async fn small_edits_to_a_large_document_cost_their_own_size_and_every_version_c
     }
     let (memory, mut listed) = (app.memory().await, 0);
     let mut response =
-        alice.http.get(format!("{}/artifacts/d/revisions", alice.base)).bearer_auth("alice").send().await.unwrap();
+        alice.http.get(format!("{}/artifacts/d/revisions", alice.base)).bearer_auth(&alice.token).send().await.unwrap();
     while let Some(chunk) = response.chunk().await.unwrap() {
         listed += chunk.len();
     }

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    intake::{self, Said},
+    intake,
     story::{Beat, Story},
 };
 use crate::{
@@ -21,6 +21,7 @@ use crate::{
         extract::{JsonBody, Opened},
     },
     json,
+    runs::{self, Said},
 };
 
 #[derive(Deserialize)]
@@ -97,7 +98,8 @@ async fn start(
         .map(said)
         .collect::<Result<Vec<_>, _>>()?;
     said.reverse();
-    let (story, subscription) = intake::take(workspace, &ids.0, answers, said).await?;
+    let reply = runs::converse(workspace, &ids.0, answers, said).await?;
+    let (story, subscription) = intake::follow(workspace, &ids.0, reply).await?;
 
     let mut events = AgUiEvents { story, ids, followed: HashMap::new(), parent: None };
     events.follow(&workspace.thread(&events.ids.0).await?.focus).await?;
@@ -106,18 +108,11 @@ async fn start(
 }
 
 fn said(InputMessage { id, content, .. }: InputMessage) -> Result<Said, Rejection> {
-    let texts = match &content {
-        Value::Array(parts) => {
-            parts.iter().map(|part| part["text"].as_str().filter(|_| part["type"] == "text")).collect()
-        }
-        other => other.as_str().map(|text| vec![text]),
-    };
-    Ok(Said {
-        id,
-        text: texts
-            .ok_or_else(|| Rejection::invalid("messages", "only text is supported, not files or images"))?
-            .join("\n"),
-    })
+    match content {
+        Value::String(text) => Ok(Said { id, text }),
+        Value::Array(parts) => intake::said(id, &parts),
+        other => intake::said(id, &[other]),
+    }
 }
 
 /// An interrupt's id holds all that its answer needs, so that a repeated answer is the same command.

@@ -4,21 +4,13 @@
 use std::collections::BTreeMap;
 
 use artifactr_core::{
-    DeferredRequest, Envelope, Event, LiveEvent, MessageId, PartKind, RunId, RunStatus, ThreadId, event::ToolStatus,
+    DeferredRequest, Envelope, Event, LiveEvent, PartKind, RunId, RunStatus, ThreadId, event::ToolStatus,
     frame::ServerFrame,
 };
 use futures_util::TryStreamExt;
 use serde_json::Value;
 
-use crate::{Delivery, Error, EventRange, Workspace};
-
-/// Which run to tell.
-pub(super) enum Goal {
-    /// The one that takes this message.
-    Message(MessageId),
-    /// This one, up to its first pause or end after the event at `told_by`.
-    Run { run_id: RunId, told_by: u64 },
-}
+use crate::{Delivery, Error, EventRange, Workspace, runs::Goal};
 
 pub(super) enum Beat {
     /// The run begins a reply to a person's message. The id is the same whenever it is told.

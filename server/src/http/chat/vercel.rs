@@ -2,19 +2,18 @@
 
 use std::ops::ControlFlow;
 
-use artifactr_core::{Event, Rejection, RunStatus, ThreadId, command::AnswerDeferred};
+use artifactr_core::{Event, Rejection, ThreadId, command::AnswerDeferred};
 use axum::{
     http::{HeaderValue, StatusCode},
     response::{IntoResponse, Response},
 };
-use futures_util::TryStreamExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use super::ui_chunks::UiMessage;
 use super::{
-    intake::{self, Said},
-    story::{Beat, Goal, Narrator, Story},
+    intake,
+    story::{Beat, Narrator, Story},
     ui_chunks::Chunker,
 };
 use crate::{
@@ -25,6 +24,7 @@ use crate::{
         refusal::Refusal,
         rest::listing,
     },
+    runs,
 };
 
 const DONE: &str = "data: [DONE]\n\n";
@@ -68,28 +68,10 @@ pub async fn send_chat(opened: Opened, JsonBody(request, _room): JsonBody<ChatRe
     responses((status = 200, description = "The reply.", content_type = "text/event-stream", body = str), (status = 204, description = "No run is running.")))]
 pub async fn resume_chat(Opened { workspace, path, caller }: Opened) -> Result<Response, Refusal> {
     let thread_id = path.get("thread_id")?;
-    let thread = match workspace.thread(&thread_id).await {
-        Err(Error::Rejected(_)) => return Ok(StatusCode::NO_CONTENT.into_response()),
-        thread => thread?,
-    };
-    let (Some(run_id), Some(RunStatus::Running)) = (thread.run_id.clone(), thread.run_status) else {
+    let Some(reply) = workspace.reply_under_way(&thread_id).await? else {
         return Ok(StatusCode::NO_CONTENT.into_response());
     };
-    // The reply starts where the run last took up a person's message.
-    let mut after = workspace.run(&run_id).await?.created_seq - 1;
-    let mut events = workspace
-        .thread_events(
-            &thread_id,
-            EventRange { after_seq: Some(after), before_seq: Some(thread.last_seq + 1), ..EventRange::default() },
-        )
-        .await?;
-    while let Some(event) = events.try_next().await? {
-        if matches!(event.envelope()?.event, Event::RunStarted { message_ids, .. } if !message_ids.is_empty()) {
-            after = event.seq - 1;
-        }
-    }
-    let (story, subscription) =
-        intake::follow(&workspace, &thread_id, after, Goal::Run { run_id, told_by: thread.last_seq }).await?;
+    let (story, subscription) = intake::follow(&workspace, &thread_id, reply).await?;
     Ok(ui_stream(event_stream::respond(
         opening(),
         subscription,
@@ -185,20 +167,13 @@ async fn start(workspace: &Workspace, request: ChatRequest) -> Result<(UiStream,
         answers = answers_in(workspace, &thread_id, last).await?;
     }
     let first_new = messages.iter().rposition(|message| message.role != "user").map_or(0, |last| last + 1);
-    let said = messages.drain(first_new..).map(said).collect::<Result<_, _>>()?;
-    let (story, subscription) = intake::take(workspace, &thread_id, answers, said).await?;
+    let said = messages
+        .drain(first_new..)
+        .map(|message| intake::said(message.id, &message.parts))
+        .collect::<Result<_, _>>()?;
+    let reply = runs::converse(workspace, &thread_id, answers, said).await?;
+    let (story, subscription) = intake::follow(workspace, &thread_id, reply).await?;
     Ok((UiStream { story, chunker }, subscription))
-}
-
-fn said(UiMessage { id, parts, .. }: UiMessage) -> Result<Said, Rejection> {
-    let texts: Option<Vec<_>> =
-        parts.iter().map(|part| part["text"].as_str().filter(|_| part["type"] == "text")).collect();
-    Ok(Said {
-        id,
-        text: texts
-            .ok_or_else(|| Rejection::invalid("messages", "only text parts are supported, not files or data"))?
-            .join("\n"),
-    })
 }
 
 /// The answers that a client has put into the last step of a reply.

@@ -208,6 +208,6 @@ pub(super) async fn get_resource_metadata(
 /// The origin by which the client reached this server. Off loopback, OAuth needs https.
 fn own_origin(headers: &HeaderMap) -> String {
     let host = headers.get(header::HOST).and_then(|host| axum::http::uri::Authority::try_from(host.as_bytes()).ok());
-    let is_local = host.as_ref().is_none_or(|host| super::is_loopback(host.host()));
+    let is_local = host.as_ref().is_none_or(|host| crate::auth::is_loopback(host.host()));
     format!("{}://{}", if is_local { "http" } else { "https" }, host.as_ref().map_or("localhost", |host| host.as_str()))
 }

@@ -1,113 +1,27 @@
-//! Export and import: workspaces' journals as JSON lines. All else is rebuilt from those.
-//!
-//! A file is a `format` line; then for each workspace a `workspace` line and its `row`s; then an
-//! `end` line with the counts, without which it is known to be cut.
+//! Reading an export into the store.
 
 use std::{
-    fmt,
-    io::{BufRead, Write},
-    time::{Duration, SystemTime, UNIX_EPOCH},
+    io::BufRead,
+    time::{Duration, Instant, SystemTime, UNIX_EPOCH},
 };
 
 use anyhow::{Context, bail, ensure};
-use artifactr_core::{Envelope, ThreadId};
-use serde::{Deserialize, Serialize};
+use artifactr_core::Envelope;
 use serde_json::value::RawValue;
 
+use super::{FORMAT, Line, Progress};
 use crate::{
     Outage,
-    store::{Appended, Head, Kind, Position, Row, Store, StoredEvent, WorkspaceKey},
+    store::{Appended, Conn, Head, Kind, Row, Store, StoredEvent, WorkspaceKey},
     workspace::Loaded,
 };
 
-const FORMAT: u32 = 1;
 /// An import commits in pieces of this size, so that it never keeps a server's writes waiting long.
 const PIECE_ROWS: usize = 2048;
 const PIECE_BYTES: usize = 4 << 20;
 /// An import that began this long ago is taken to have been killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case", deny_unknown_fields)]
-enum Line<'a> {
-    Format(u32),
-    Workspace(WorkspaceKey),
-    Row {
-        kind: Kind,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        thread_id: Option<ThreadId>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        command_key: Option<String>,
-        #[serde(borrow, skip_serializing_if = "Option::is_none")]
-        result: Option<&'a RawValue>,
-        #[serde(borrow, skip_serializing_if = "Option::is_none")]
-        body: Option<&'a RawValue>,
-    },
-    End(Progress),
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Progress {
-    workspaces: u64,
-    events: u64,
-    rows: u64,
-}
-
-impl Progress {
-    fn count(&mut self, kind: Kind) {
-        (self.rows, self.events) = (self.rows + 1, self.events + u64::from(kind.is_event()));
-    }
-}
-
-impl fmt::Display for Progress {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let plural = |count| if count == 1 { "" } else { "s" };
-        write!(
-            f,
-            "{} event{} of {} workspace{}",
-            self.events,
-            plural(self.events),
-            self.workspaces,
-            plural(self.workspaces)
-        )
-    }
-}
-
-/// Writes workspaces up to their heads. Journals only grow, so heads that were read together give
-/// one moment, and no transaction is held open meanwhile.
-pub(crate) async fn export(
-    store: &Store,
-    heads: Vec<(WorkspaceKey, Head)>,
-    out: &mut dyn Write,
-    mut report: impl FnMut(&Progress),
-) -> anyhow::Result<Progress> {
-    let mut write = |line: &Line| anyhow::Ok(serde_json::to_writer(&mut *out, line).map(|()| out.write_all(b"\n"))??);
-    let (mut conn, mut progress) = (store.read().await?, Progress::default());
-    write(&Line::Format(FORMAT))?;
-    for (key, head) in heads {
-        write(&Line::Workspace(key.clone()))?;
-        progress.workspaces += 1;
-        let mut at = Position::default();
-        while at < head.at {
-            let rows = conn.rows_after(head.workspace, at).await?;
-            at = rows
-                .last()
-                .with_context(|| format!("workspace `{}` was deleted during the export; run it again", key.id))?
-                .at;
-            for Row { kind, thread_id, receipt, body, .. } in rows.into_iter().filter(|row| row.at <= head.at) {
-                let (command_key, result) = receipt.unzip();
-                let [result, body] = [result.as_deref(), Some(&*body).filter(|body| !body.is_empty())]
-                    .map(|json| json.map(serde_json::from_str).transpose());
-                write(&Line::Row { kind, thread_id, command_key, result: result?, body: body? })?;
-                progress.count(kind);
-            }
-            report(&progress);
-        }
-    }
-    write(&Line::End(progress))?;
-    out.flush()?;
-    Ok(progress)
-}
+const CLEARED_AWAY: &str = "it took over a day, and a later import cleared it away";
 
 /// Adds every workspace of an export, or none. They are written without names, so that nobody can
 /// open them, and are all named in one transaction at the end.
@@ -118,11 +32,14 @@ pub(crate) async fn import(
     interrupted: impl Future<Output = ()>,
 ) -> anyhow::Result<Progress> {
     let started = SystemTime::now().duration_since(UNIX_EPOCH)?;
-    let abandoned = store.read().await?.unnamed_before(started.saturating_sub(ABANDONED_AFTER).as_secs()).await?;
-    clear_away(store, abandoned).await?;
     let mut import = Import { store, started, written: Vec::new(), current: None, progress: Progress::default() };
+    let read = async {
+        let abandoned = store.read().await?.unnamed_before(started.saturating_sub(ABANDONED_AFTER).as_secs()).await?;
+        clear_away(store, abandoned).await?;
+        import.read(input, report).await
+    };
     let read = tokio::select! {
-        read = import.read(input, report) => read,
+        read = read => read,
         () = interrupted => Err(anyhow::anyhow!("interrupted")),
     };
     let named = async {
@@ -130,10 +47,7 @@ pub(crate) async fn import(
         let mut transaction = store.write().await?;
         for (key, number) in &import.written {
             let named = transaction.name(*number, key).await;
-            ensure!(
-                named.with_context(|| format!("cannot add workspace `{}`", key.id))?,
-                "it took over a day, and a later import cleared it away"
-            );
+            ensure!(named.with_context(|| format!("cannot add workspace `{}`", key.id))?, CLEARED_AWAY);
         }
         anyhow::Ok(transaction)
     };
@@ -147,13 +61,32 @@ pub(crate) async fn import(
     }
 }
 
+/// Deletes those of `workspaces` that are still unnamed.
 async fn clear_away(store: &Store, workspaces: impl IntoIterator<Item = i64>) -> Result<(), Outage> {
     for workspace in workspaces {
-        let mut transaction = store.write().await?;
-        transaction.delete(workspace).await?;
-        transaction.commit().await?;
+        if in_turn(store, async |conn| conn.give_up(workspace).await).await? {
+            let pieces = store.read().await?.pieces(workspace).await?;
+            for from in pieces {
+                in_turn(store, async |conn| conn.delete_piece(workspace, from).await).await?;
+            }
+            in_turn(store, async |conn| conn.delete(workspace).await).await?;
+        }
     }
     Ok(())
+}
+
+/// One transaction, and then a gap.
+async fn in_turn<T>(store: &Store, work: impl AsyncFnOnce(&mut Conn) -> Result<T, Outage>) -> Result<T, Outage> {
+    let (started, mut transaction) = (Instant::now(), store.write().await?);
+    let done = work(&mut transaction).await?;
+    transaction.commit().await?;
+    leave_a_gap(started).await;
+    Ok(done)
+}
+
+/// SQLite has no queue for its write lock, so a server beside this gets in only through gaps.
+async fn leave_a_gap(write_started: Instant) {
+    tokio::time::sleep(write_started.elapsed() / 4).await;
 }
 
 struct Import<'a> {
@@ -255,15 +188,11 @@ impl Import<'_> {
         let mut append = loaded.append(key, std::mem::take(rows));
         loaded.settle(&append.rows, &std::mem::take(envelopes));
         append.checkpoint = loaded.checkpoint(key).and_then(|due| due.checkpoint);
-        let (append, started) = (std::sync::Arc::new(append), std::time::Instant::now());
-        ensure!(
-            self.store.append(append.clone()).await? == Appended::Durably,
-            "something else is writing to the imported workspace"
-        );
+        let (append, started) = (std::sync::Arc::new(append), Instant::now());
+        ensure!(self.store.append(append.clone()).await? == Appended::Durably, CLEARED_AWAY);
         loaded.checkpointed(&append);
         *bytes = 0;
-        // SQLite has no queue for its write lock, so a server beside this gets in only through gaps.
-        tokio::time::sleep(started.elapsed() / 4).await;
+        leave_a_gap(started).await;
         Ok(())
     }
 }

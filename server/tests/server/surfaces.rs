@@ -22,10 +22,11 @@ impl ClientHandler for Updates {
     }
 }
 
-pub async fn mcp_client(app: &App, token: &'static str) -> RunningService<RoleClient, Updates> {
-    let config = StreamableHttpClientTransportConfig::with_uri(format!("{}/mcp", app.url)).auth_header(token);
+pub async fn mcp_client(app: &App, name: &str) -> RunningService<RoleClient, Updates> {
+    let config = StreamableHttpClientTransportConfig::with_uri(format!("{}/mcp", app.url))
+        .auth_header(app.client(name, "").token);
     Updates::default()
-        .serve(StreamableHttpClientTransport::with_client(app.client(token, "").http, config))
+        .serve(StreamableHttpClientTransport::with_client(app.client(name, "").http, config))
         .await
         .unwrap()
 }

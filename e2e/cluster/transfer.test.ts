@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, describe, expect } from "vitest";
@@ -115,9 +115,24 @@ test("an export replaces neither the database nor what is no plain file, and sev
       stderr: expect.stringContaining("--output names"),
     });
   }
-  const exports = await Promise.all(upTo(4).map(() => cli(source, "export", "-o", "shared.jsonl")));
+  writeFileSync(join(source.folder, "shared.jsonl"), "");
+  symlinkSync("shared.jsonl", join(source.folder, "latest"));
+  const exports = await Promise.all(upTo(4).map(() => cli(source, "export", "-o", "latest")));
   expect(exports.map(({ code }) => code)).toEqual([0, 0, 0, 0]);
   expect(readFileSync(join(source.folder, "shared.jsonl"), "utf8")).toBe(`${lines.join("\n")}\n`);
+});
+
+test("an export that is interrupted leaves no file", async ({ rig }) => {
+  const [server, atServer] = await rig.node();
+  await atServer.send(note());
+  const proxy = await rig.proxy(server.database);
+  proxy.inspect = (bytes, _, link) => bytes.includes("FROM journal") && link.mute();
+  const child = spawn(BINARY, ["export", "--database", proxy.url, "-o", "backup.jsonl"], { cwd: server.folder });
+  rig.defer(() => child.kill("SIGKILL"));
+  const written = () => readdirSync(server.folder).filter((name) => /partial|backup/.test(name));
+  await eventually(() => written().length, "the export to begin");
+  child.kill("SIGINT");
+  expect([await once(child, "close"), written()]).toEqual([[1, null], []]);
 });
 
 test("an import from a slow pipe reports its progress", async ({ rig }) => {

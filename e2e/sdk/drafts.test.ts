@@ -74,7 +74,9 @@ test("an edit that may have moved integers that JavaScript cannot tell apart is 
 
 test("an edit that returns new data in place of changing its draft is refused", async () => {
   const ws = await online(await rig.workspace());
-  await ws.create("any", { text: "Old" }, { id: "a" });
+  await ws.create("any", { text: "Old", child: { text: "Old", child: null } }, { id: "a" });
+  await expect(ws.edit("a", ({ text, ...rest }) => rest)).rejects.toThrow(/change its draft/);
+  expect(await ws.edit("a", ({ child }) => Object.assign(child, { text: "Old" }))).toBeNull();
   await expect(ws.edit("a", (draft) => ({ ...draft, text: "New" }))).rejects.toThrow(/change its draft/);
   expect(await ws.edit("a", (draft) => Object.assign(draft, { text: "Old" }))).toBeNull();
 });

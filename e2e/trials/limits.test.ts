@@ -254,16 +254,20 @@ test("a socket watches the latest 256 runs that it has named", async ({ rig }) =
 
 test("a tenant's commands are answered while another's flood of large ones still waits", async ({ rig }) => {
   const [server, flooder] = await cappedNode(rig);
-  const other = await Client.open(server.url, "bob", { tenant: "other" });
+  // One tenant in 1,024 has the flooder's share, so the quicker of two counts.
+  const others = await Promise.all(["one", "two"].map((tenant) => Client.open(server.url, "bob", { tenant })));
   const values = zeros(100_000);
   let answered = 0;
   const send = () =>
     flooder.request("commands", { method: "POST", body: withRaw(note("RAW"), values) }).then(() => ++answered);
   const flood = upTo(60).map(send);
   await Promise.race(flood);
-  for (const _ of upTo(3)) await other.do("record_event", note());
-  expect(answered).toBeLessThan(flood.length);
-  await Promise.all(flood);
+  const writes = others.map(async (other) => {
+    for (const size of [10, 100_000, 100_000]) await other.do("record_event", note("x".repeat(size)));
+  });
+  await Promise.race(writes);
+  expect(answered).toBeLessThan(flood.length / 2);
+  await Promise.all([...flood, ...writes]);
   expect((await flooder.get("snapshot")).head_seq).toBe(flood.length);
 });
 

@@ -21,8 +21,8 @@ export function draft(base: Data, change: (draft: Data) => unknown): Drafted {
     };
     Object.defineProperty(working, field, { enumerable: true, configurable: true, get: () => set(copy(value)), set });
   }
-  const returned = Object(change(working));
-  if (typeof returned.then === "function") {
+  const returned = change(working);
+  if (typeof Object(returned).then === "function") {
     throw invalid("the function given to `edit` must not be async: await first, then edit");
   }
   const drafted: Drafted = { data: {}, changes: [], touched: [] };
@@ -31,22 +31,24 @@ export function draft(base: Data, change: (draft: Data) => unknown): Drafted {
     if (!get) drafted.touched.push(field);
   }
   difference(base, drafted.data, [], drafted.changes);
-  const fields = Object.keys(base);
   if (
     drafted.changes.length === 0 &&
-    returned !== working &&
-    fields.length > 0 &&
     tagOf(returned) === "Object" &&
-    fields.every((field) => field in returned)
+    returned !== working &&
+    !holds(drafted.data, returned)
   ) {
     throw invalid("the function given to `edit` must change its draft, not return a new one");
   }
   // Such an integer may be a rounded one that moved. The machine finds its exact value only within what is replaced.
   if (drafted.changes.some((change) => change.op !== "remove" && hasUnsafeInteger(change.value))) {
     drafted.changes = [{ op: "set", path: [], value: drafted.data }];
-    drafted.touched = fields;
+    drafted.touched = Object.keys(base);
   }
   return drafted;
+}
+
+function holds(value: JsonValue, part: unknown): boolean {
+  return value === part || (typeof value === "object" && Object.values(value ?? {}).some((item) => holds(item, part)));
 }
 
 function hasUnsafeInteger(value: JsonValue, seen = new Set<object>()): boolean {

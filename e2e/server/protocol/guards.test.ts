@@ -165,9 +165,18 @@ describe("--static", () => {
     symlinkSync(server.folder, join(site, "up"));
     symlinkSync(join(server.folder, "artifactr.toml"), join(site, "linked/index.html"));
     symlinkSync("app.js", join(site, "latest.js"));
-    const paths = ["/.env", "/%2eenv", "/up/artifactr.toml", "/linked/", "/.well-known/security.txt", "/latest.js"];
+    const paths = [
+      "/.env",
+      "/%2eenv",
+      "/up/artifactr.toml",
+      "/linked/",
+      "/up/artifactr.toml%2f",
+      "//up//artifactr.toml/",
+      "/.well-known/security.txt",
+      "/latest.js",
+    ];
     const replies = await Promise.all(paths.map((path) => raw(path)));
-    expect(replies.map(({ status }) => status)).toEqual([404, 404, 404, 404, 200, 200]);
+    expect(replies.map(({ status }) => status)).toEqual([404, 404, 404, 404, 404, 404, 200, 200]);
   });
 
   const beside = `${basename(server.folder)}/artifactr.toml`;

@@ -20,10 +20,11 @@ pub(super) fn serve(dir: &Path) -> Router {
 async fn only_public(State(dir): State<PathBuf>, request: Request) -> Result<Request, StatusCode> {
     let path = percent_encoding::percent_decode_str(request.uri().path()).decode_utf8_lossy().into_owned();
     let is_hidden = path.split(['/', '\\']).any(|name| name.starts_with('.') && name != ".well-known");
+    let named = path.split('/').filter(|name| !name.is_empty()).fold(dir.clone(), |file, name| file.join(name));
     let leads_out = move || {
-        let (file, dir) = (dir.join(path.trim_start_matches('/')), dir.canonicalize());
-        let mut targets = [file.join("index.html"), file].into_iter().flat_map(|file| file.canonicalize());
-        targets.any(|target| !dir.as_ref().is_ok_and(|dir| target.starts_with(dir)))
+        let choices = [named.join("index.html"), named, dir.join("index.html")];
+        let served = choices.iter().flat_map(|file| file.canonicalize()).find(|file| !file.is_dir());
+        served.is_some_and(|file| !dir.canonicalize().is_ok_and(|dir| file.starts_with(dir)))
     };
     if is_hidden || tokio::task::spawn_blocking(leads_out).await.unwrap_or(true) {
         return Err(StatusCode::NOT_FOUND);

@@ -66,8 +66,12 @@ impl Export {
         let export = async |out: &mut dyn Write| transfer::export(&store, heads, out, reporter("exported")).await;
         let done = match &self.output {
             Some(path) => {
-                self.check_output(path)?;
-                write_whole(path, export).await.with_context(|| format!("cannot export to {}", path.display()))?
+                let (file, interrupted) = (self.file_at(path)?, super::serve::stop_signal()?);
+                let written = tokio::select! {
+                    written = write_whole(&file, export) => written,
+                    () = interrupted => Err(anyhow::anyhow!("interrupted")),
+                };
+                written.with_context(|| format!("cannot export to {}", path.display()))?
             }
             None => export(&mut BufWriter::new(io::stdout())).await?,
         };
@@ -76,9 +80,9 @@ impl Export {
         Ok(())
     }
 
-    /// What is at `path` will be replaced, not written into.
-    fn check_output(&self, path: &Path) -> anyhow::Result<()> {
-        let Ok(output) = path.canonicalize() else { return Ok(()) };
+    /// The file that `path` leads to, which will be replaced and not written into.
+    fn file_at(&self, path: &Path) -> anyhow::Result<PathBuf> {
+        let output = path.canonicalize().or_else(|_| std::path::absolute(path))?;
         let database = Store::file_of(&self.database.url).map(|file| file.canonicalize()).transpose()?;
         let rest = database
             .as_ref()
@@ -88,11 +92,11 @@ impl Export {
             "--output names the database itself; name another file"
         );
         ensure!(
-            output.is_file(),
+            output.is_file() || output.symlink_metadata().is_err(),
             "--output names {}, which is no plain file; leave it out to write to standard output",
             path.display()
         );
-        Ok(())
+        Ok(output)
     }
 }
 
@@ -101,9 +105,9 @@ async fn write_whole(
     path: &Path,
     write: impl AsyncFnOnce(&mut dyn Write) -> anyhow::Result<Progress>,
 ) -> anyhow::Result<Progress> {
-    let folder = std::path::absolute(path)?.parent().context("it is no file")?.to_owned();
+    let folder = path.parent().context("it is no file")?;
     let mut file =
-        BufWriter::new(tempfile::Builder::new().prefix("artifactr-").suffix(".partial").tempfile_in(&folder)?);
+        BufWriter::new(tempfile::Builder::new().prefix("artifactr-").suffix(".partial").tempfile_in(folder)?);
     let done = write(&mut file).await?;
     let whole = file.into_inner().map_err(io::IntoInnerError::into_error)?;
     whole.as_file().sync_all()?;

@@ -45,6 +45,19 @@ pub enum Start {
     After(u64, Option<EventId>),
 }
 
+impl Start {
+    /// The start that a client asks for.
+    pub(crate) fn of(from_head: bool, seq: u64, id: Option<EventId>) -> Result<Self, Rejection> {
+        match (from_head, seq) {
+            (false, _) => Ok(Self::After(seq, id)),
+            (true, 0) => Ok(Self::Head),
+            (true, _) => {
+                Err(Rejection::invalid("from_head", "cannot be given together with a position to resume from"))
+            }
+        }
+    }
+}
+
 /// Something to send to the subscriber.
 #[derive(Debug)]
 pub enum Delivery {
@@ -152,7 +165,7 @@ impl Subscription {
             if !deliveries.is_empty() {
                 return Ok(deliveries);
             }
-            self.waker.notified().await;
+            self.changed().await;
         }
     }
 
@@ -194,7 +207,7 @@ impl Subscription {
         let cell = self.workspace.cell();
         let lag = |link: &Arc<Link>| cell.feed.inner.lock().last.total_bytes.saturating_sub(link.total_bytes);
         while self.link.as_ref().map_or(0, lag) <= cell.node.limits.outbox_bytes {
-            self.waker.notified().await;
+            self.changed().await;
         }
         Ended::TooSlow
     }

@@ -41,18 +41,10 @@ pub(super) async fn follow_events(
     Query(position): Query<Position>,
     Query(filter): Query<ThreadFilter>,
 ) -> Result<Response, Refusal> {
-    let start = match (
-        headers.get("last-event-id").filter(|id| !id.is_empty()),
-        position.from_head,
-        position.after_seq.unwrap_or(0),
-    ) {
-        (Some(id), ..) => resume_after(id.to_str().unwrap_or_default())
+    let start = match headers.get("last-event-id").filter(|id| !id.is_empty()) {
+        Some(id) => resume_after(id.to_str().unwrap_or_default())
             .ok_or_else(|| Rejection::invalid("Last-Event-ID", "must be `seq:event_id`"))?,
-        (None, true, 0) => Start::Head,
-        (None, true, _) => {
-            return Err(Rejection::invalid("from_head", "cannot be given together with `after_seq`").into());
-        }
-        (None, false, seq) => Start::After(seq, position.after_id),
+        None => Start::of(position.from_head, position.after_seq.unwrap_or(0), position.after_id)?,
     };
     let from_head = matches!(start, Start::Head);
     let (welcome, subscription) = opened

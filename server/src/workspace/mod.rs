@@ -13,6 +13,7 @@ mod queries;
 mod reads;
 mod recall;
 mod registry;
+mod tending;
 mod writer;
 
 use std::{sync::Arc, time::Duration};
@@ -29,7 +30,8 @@ pub(crate) use self::{
     loaded::Loaded,
     pipeline::Pipeline,
     queries::filter_for,
-    registry::{Registry, tend},
+    registry::Registry,
+    tending::tend,
     writer::Work,
 };
 pub use self::{queries::*, reads::Listing};
@@ -105,14 +107,12 @@ impl Workspace {
     }
 
     /// Counts a command against its sender's rate, or says how long until there is room.
-    fn admit(&self, command: &Command) -> Result<(), Duration> {
-        if self.is_free(command) { Ok(()) } else { self.count_frame() }
-    }
-
     /// The agent's own commands do not count, and nor does a stop while there is something to stop.
-    pub(crate) fn is_free(&self, command: &Command) -> bool {
-        self.sender.claim.is_some()
-            || matches!(command, Command::StopRun(stop) if self.cell.feed.live(&stop.run_id).is_some())
+    pub(crate) fn admit(&self, command: &Command) -> Result<(), Duration> {
+        let may_stop = |run_id| self.access() > Access::Read && self.cell.feed.live(run_id).is_some();
+        let is_free =
+            self.sender.claim.is_some() || matches!(command, Command::StopRun(stop) if may_stop(&stop.run_id));
+        if is_free { Ok(()) } else { self.count_frame() }
     }
 
     pub(crate) fn count_frame(&self) -> Result<(), Duration> {

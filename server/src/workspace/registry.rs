@@ -1,4 +1,4 @@
-//! The workspaces that this node has in memory, and their upkeep.
+//! The workspaces that this node has in memory.
 
 use std::{
     collections::HashMap,
@@ -9,11 +9,10 @@ use std::{
 use parking_lot::Mutex;
 
 use super::Cell;
-use crate::{Outage, node::Node, store::WorkspaceKey};
+use crate::{node::Node, store::WorkspaceKey};
 
 /// A workspace that nobody holds is dropped after this long, or sooner if the cache is full.
 const IDLE: Duration = Duration::from_secs(120);
-const TEND_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(crate) struct Registry(Mutex<HashMap<WorkspaceKey, (Arc<Cell>, Instant)>>);
@@ -44,7 +43,7 @@ impl Registry {
     }
 
     /// Takes out the cells that have been idle too long, then the longest idle until the rest fit `budget`.
-    fn evict(&self, budget: usize) -> Vec<Arc<Cell>> {
+    pub(super) fn evict(&self, budget: usize) -> Vec<Arc<Cell>> {
         let (now, mut cells) = (Instant::now(), self.0.lock());
         let (mut idle, mut weight) = (Vec::new(), 0);
         for (key, (cell, used)) in cells.iter_mut() {
@@ -68,27 +67,4 @@ impl Registry {
         metrics::gauge!("artifactr_cached_workspaces").set(cells.len() as f64);
         evicted
     }
-}
-
-/// Bounds the caches, and looks for commits whose wake-up never came.
-pub(crate) async fn tend(node: Arc<Node>) {
-    loop {
-        tokio::time::sleep(TEND_EVERY).await;
-        drop(node.registry.evict(node.limits.cache_bytes));
-        node.rates.retain_recent();
-        if let Err(outage) = poll(&node).await {
-            tracing::debug!(%outage, "cannot poll for other nodes' commits");
-        }
-    }
-}
-
-async fn poll(node: &Node) -> Result<(), Outage> {
-    let mut cells = node.registry.cells();
-    cells.retain(|cell| cell.may_be_behind() && cell.feed.is_followed());
-    for cells in cells.chunks(256) {
-        let keys: Vec<_> = cells.iter().map(|cell| &cell.key).collect();
-        let heads: HashMap<_, _> = node.store.read().await?.heads(Some(&keys)).await?.into_iter().collect();
-        cells.iter().filter(|cell| !cell.is_at(heads.get(&cell.key))).for_each(Cell::catch_up_soon);
-    }
-    Ok(())
 }

@@ -84,11 +84,12 @@ async fn greet(server: &Server, id: WorkspaceId, headers: &HeaderMap, wire: &mut
     let by_header = if bearer(headers).is_some() { Some(open(None).await?) } else { None };
     let no_hello = |_| Close::new(close::NO_HELLO, format!("no `hello` came within {HELLO_WITHIN:?}"));
     let hello = tokio::time::timeout(HELLO_WITHIN, read_hello(server, wire)).await.map_err(no_hello)??;
+    let start = Start::of(hello.from_head, hello.resume_after_seq, hello.resume_after_id)
+        .map_err(|rejection| Close::new(close::BAD_HELLO, rejection.message()))?;
     let (caller, workspace) = match by_header {
         Some(opened) => opened,
         None => open(hello.token.as_deref()).await?,
     };
-    let start = if hello.from_head { Start::Head } else { Start::After(hello.resume_after_seq, hello.resume_after_id) };
     let follow = Follow { start, threads: hello.threads, live: true, presence: hello.presence };
     let (welcome, subscription) = workspace.subscribe(follow).await.map_err(Error::into_rejection)?;
     wire.input.limit(server.node.limits.max_bytes);
@@ -107,9 +108,6 @@ async fn read_hello(server: &Server, wire: &mut Wire) -> Result<Hello, Close> {
     };
     match server.node.intake.read("", &text).await.map_err(|rejection| bad(rejection.message()))?.0 {
         ClientFrame::Hello(hello) if hello.protocol != PROTOCOL => Err(bad("this server speaks only artifactr.v1")),
-        ClientFrame::Hello(hello) if hello.from_head && hello.resume_after_seq > 0 => {
-            Err(bad("give `from_head` or `resume_after_seq`, not both"))
-        }
         ClientFrame::Hello(hello) => Ok(hello),
         _ => Err(bad("the first frame must be `hello`")),
     }

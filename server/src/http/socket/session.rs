@@ -61,7 +61,7 @@ impl Session {
                 !out.is_empty(),
                 self.pause.is_none() && self.pipeline.has_room() && out.backlog() < MAX_BACKLOG_BYTES,
             );
-            let taking_results = out.backlog() < MAX_BACKLOG_BYTES && !self.subscription.is_replaying();
+            let taking_results = self.takes_results(out);
             tokio::select! {
                 biased;
                 () = &mut timer => {
@@ -73,16 +73,19 @@ impl Session {
                 ended = self.subscription.overflowed(), if blocked => return Err(ended.into()),
                 () = self.subscription.changed(), if !blocked => {}
                 () = self.pipeline.changed(), if taking_results => {}
-                Some(()) = futures_util::future::OptionFuture::from(self.pause.as_mut()) => self.pace(),
+                Some(()) = futures_util::future::OptionFuture::from(self.pause.as_mut()) => self.pace(self.workspace.count_frame()),
             }
         }
+    }
+
+    fn takes_results(&self, out: &Out) -> bool {
+        out.backlog() < MAX_BACKLOG_BYTES && !self.subscription.is_replaying()
     }
 
     /// Queues what there is to send. Results are taken first and sent last, so that a command's
     /// events reach a client that keeps up before its result does.
     async fn gather(&mut self, out: &mut Out) -> Result<(), Close> {
-        let taking_results = out.backlog() < MAX_BACKLOG_BYTES && !self.subscription.is_replaying();
-        let results = if taking_results { self.pipeline.take().map_err(Ended::Outage)? } else { Vec::new() };
+        let results = if self.takes_results(out) { self.pipeline.take().map_err(Ended::Outage)? } else { Vec::new() };
         if out.is_empty() {
             self.subscription.pull().await?.iter().for_each(|delivery| out.deliver(delivery));
         }
@@ -99,11 +102,8 @@ impl Session {
         match message {
             Message::Text(text) => match self.workspace.cell().node.intake.read(self.workspace.tenant(), &text).await {
                 Ok((ClientFrame::Command(CommandFrame { command_id, command }), room)) => {
-                    let is_free = self.workspace.is_free(&command);
-                    self.pipeline.send(command, command_id, text.len(), room);
-                    if is_free {
-                        return;
-                    }
+                    self.pace(self.workspace.admit(&command));
+                    return self.pipeline.send(command, command_id, text.len(), room);
                 }
                 Ok((ClientFrame::Ping, _)) => out.frame(&ServerFrame::Pong),
                 Ok((ClientFrame::Presence { data }, _)) => {
@@ -118,12 +118,12 @@ impl Session {
             Message::Ping(payload) => out.control(Control::Pong, &payload),
             _ => {}
         }
-        self.pace();
+        self.pace(self.workspace.count_frame());
     }
 
-    /// Counts the last frame against its sender's rate, or pauses until it can be counted.
-    fn pace(&mut self) {
-        self.pause = self.workspace.count_frame().err().map(|wait| Box::pin(tokio::time::sleep(wait)));
+    /// Pauses if the last frame could not be counted against its sender's rate yet.
+    fn pace(&mut self, counted: Result<(), Duration>) {
+        self.pause = counted.err().map(|wait| Box::pin(tokio::time::sleep(wait)));
     }
 
     fn until_next_check(&self) -> Duration {

@@ -83,12 +83,10 @@ impl Outbox {
         }
     }
 
-    /// The connection is gone, and with it the answers to what was sent.
+    /// The connection is gone, and with it the answers to what was sent. An answer whose events have not come is asked
+    /// for again too: the server may since have been restored to before them, though not to before this client's position.
     pub fn unsend(&mut self) {
-        self.entries
-            .iter_mut()
-            .filter(|entry| matches!(entry.stage, Stage::Sent))
-            .for_each(|entry| entry.stage = Stage::Waiting);
+        self.entries.iter_mut().for_each(|entry| entry.stage = Stage::Waiting);
     }
 
     /// The confirmed state is another now, and may be of another log. Everything is asked about again.

@@ -113,6 +113,7 @@ impl Machine {
     }
 
     pub(super) fn disconnected(&mut self) {
+        self.outbox.reached(self.replica.state.head_seq);
         self.outbox.unsend();
         self.presence.is_sent = false;
         self.effects.extend(self.posts.drain(..).map(|(handle, _)| Effect::Abandon { handle }));

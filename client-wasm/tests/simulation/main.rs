@@ -73,6 +73,11 @@ fn simulate(seed: u64, totals: &mut Totals) {
 }
 
 #[test]
+fn a_command_that_was_answered_and_then_lost_with_the_servers_log_is_sent_again() {
+    simulate(6451, &mut Totals::default());
+}
+
+#[test]
 fn no_view_shows_an_effect_twice_each_command_applies_once_or_is_reported_and_all_converge() {
     let setting = |name: &str| std::env::var(name).ok().map(|value| value.parse::<u64>().unwrap());
     let (seeds, time) = match (setting("SIMULATION_SEED"), setting("SIMULATION_SECONDS")) {

@@ -12,7 +12,7 @@ BEYOND_THE_DOCUMENT = [
     r"after: names no \w+;",
     # Each parameter has a schema of its own.
     r"last: cannot be given together with `limit`",
-    r"from_head: cannot be given together with `after_seq`",
+    r"from_head: cannot be given together with a position",
     # `maxLength` counts characters.
     r"\S+: an id can be at most 256 bytes long",
     # This limit holds at any depth of any body, in unknown fields too.

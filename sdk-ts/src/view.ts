@@ -3,7 +3,7 @@
 import { applyChanges } from "./changes.js";
 import type { ArtifactHeader, Data, Effect, Peer, Place, Proposal, Run, Thread } from "./generated/wire.js";
 import { Items } from "./items.js";
-import type { Item, Message, ThreadView } from "./types.js";
+import type { Message, ThreadView } from "./types.js";
 
 export type ViewEffect = Extract<
   Effect,
@@ -49,15 +49,11 @@ class Timeline {
   hasOlder = false;
   shown?: ThreadView;
   private messages: readonly Message[] = [];
-  private messagesOf?: readonly Item[];
 
   /** The list keeps its identity while only other items change. */
   listMessages(): readonly Message[] {
-    const items = this.items.list();
-    if (items === this.messagesOf) return this.messages;
-    const messages = items.filter((item) => item.type === "message");
+    const messages = this.items.list().filter((item) => item.type === "message");
     const isSame = messages.length === this.messages.length && messages.every((one, at) => one === this.messages[at]);
-    this.messagesOf = items;
     if (!isSame) this.messages = messages;
     return this.messages;
   }

@@ -285,9 +285,9 @@ impl Operation for EditData {
     const IMPACT: Impact = Impact::Alters;
 
     async fn run(self, call: Call<'_>) -> Result<Reply, Error> {
-        if let Some((_, known)) = call.thread {
+        if let Some(Err(unread)) = call.thread.map(|(_, known)| known.check_may_patch(&self.artifact_id)) {
             call.workspace.artifact(&self.artifact_id).await?;
-            known.check_may_patch(&self.artifact_id)?;
+            return Err(unread.into());
         }
         self.editing.edit(call, self.artifact_id, Some(self.base_version), Patch::JsonPatch { ops: self.ops }).await
     }

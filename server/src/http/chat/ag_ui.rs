@@ -111,7 +111,7 @@ fn said(InputMessage { id, content, .. }: InputMessage) -> Result<Said, Rejectio
     match content {
         Value::String(text) => Ok(Said { id, text }),
         Value::Array(parts) => intake::said(id, &parts),
-        other => intake::said(id, &[other]),
+        _ => Err(intake::not_text()),
     }
 }
 

@@ -18,9 +18,11 @@ pub(super) const NO_SYSTEM_MESSAGES: &str =
 pub(super) fn said(id: String, parts: &[Value]) -> Result<Said, Rejection> {
     let texts: Option<Vec<_>> =
         parts.iter().map(|part| part["text"].as_str().filter(|_| part["type"] == "text")).collect();
-    let texts =
-        texts.ok_or_else(|| Rejection::invalid("messages", "only text is supported, not files, images or data"))?;
-    Ok(Said { id, text: texts.join("\n") })
+    Ok(Said { id, text: texts.ok_or_else(not_text)?.join("\n") })
+}
+
+pub(super) fn not_text() -> Rejection {
+    Rejection::invalid("messages", "only text is supported, not files, images or data")
 }
 
 /// Starts telling `goal` from the event after `after`.
